@@ -1,0 +1,5 @@
+import sys
+
+from crackgis.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,68 @@
+"""The Python calls that work on one image in memory."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+import shapely
+
+from crackgis.arrays import Array
+from crackgis.errors import InputError
+from crackgis.measurement.cracks import find_cracks
+from crackgis.measurement.sighting import sight, trace
+from crackgis.segmentation.runtimes import runtime_for
+from crackgis.segmentation.tiling import probability
+
+if TYPE_CHECKING:
+    import geopandas
+
+_MAX_SIDE_PX = 32_000
+_COLUMNS = {
+    "length_m": float,
+    "width_mean_mm": float,
+    "width_max_mm": float,
+    "width_sigma_mm": float,
+    "width_resolved": bool,
+}
+
+
+def segment(rgb: Array, model: str | Path | None = None, device: str = "auto") -> Array:
+    """(H, W, 3) uint8 to (H, W) float32 probability. Above 0.5 is a band about 5 px thick along each crack."""
+    return probability(runtime_for(model, device), _checked(rgb))
+
+
+def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":
+    """One row for each crack in `mask`: booleans, probabilities or 0 and 255. Widths come from `rgb`.
+
+    The geometry is in pixels, x right and y down, with (0, 0) the centre of the first pixel.
+    """
+    import geopandas
+
+    rgb, mask = _checked(rgb), np.asarray(mask)
+    if mask.shape != rgb.shape[:2]:
+        raise InputError(f"The mask's shape is {mask.shape}, but the image needs {rgb.shape[:2]}.")
+    if not 0 < gsd_mm < np.inf:
+        raise InputError(f"gsd_mm is {gsd_mm}. Give the size of a pixel in millimetres, above zero.")
+    pixel_m = gsd_mm / 1000
+
+    def to_world(uv: Array) -> Array:
+        return np.column_stack([uv, np.zeros(len(uv))])
+
+    flags = mask if mask.dtype == bool else mask > max(float(np.nanmax(mask)), 1) / 2
+    points, edges = trace(*np.divmod(np.flatnonzero(flags), mask.shape[1]))
+    seen = sight("", rgb, points, edges, np.ones(len(points)), lambda xy: (xy * pixel_m, to_world(xy * pixel_m)))
+    cracks = find_cracks([seen] if seen else [], to_world)
+    return geopandas.GeoDataFrame(
+        {name: np.array([getattr(crack, name) for crack in cracks], kind) for name, kind in _COLUMNS.items()},
+        geometry=[shapely.MultiLineString([line / pixel_m for line in crack.lines_uv]) for crack in cracks],
+    )
+
+
+def _checked(rgb: Array) -> Array:
+    rgb = np.asarray(rgb)
+    if rgb.dtype != np.uint8 or not rgb.size or (rgb.ndim != 2 and rgb.shape[2:] != (3,)):
+        raise InputError(f"The image is {rgb.dtype} with shape {rgb.shape}. Give (height, width, 3) uint8 RGB.")
+    if max(rgb.shape) > _MAX_SIDE_PX:
+        raise InputError(f"The image is over {_MAX_SIDE_PX:,} px a side. Save it as a GeoTIFF and use map_survey.")
+    return np.ascontiguousarray(rgb) if rgb.ndim == 3 else cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB)

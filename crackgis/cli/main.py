@@ -1,0 +1,76 @@
+"""The command line: its arguments and exit statuses. Nothing heavy is imported until a command runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import crackgis
+
+_DEVICE_HELP = "auto, cpu, cuda or mps (default: auto)"
+_MODEL_HELP = "a model file from `crackgis train` (default: the shipped model)"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    as_json = options.get("progress") == "json"
+    try:
+        from crackgis.cli import commands
+
+        getattr(commands, f"run_{options.pop('command')}")(**options)
+    except crackgis.InputError as error:
+        if as_json:
+            print(json.dumps({"event": "error", "message": str(error)}), flush=True)
+        print(f"crackgis: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("crackgis: stopped. Run the same command again to resume.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("crackgis", description=crackgis.__doc__)
+    parser.add_argument("--version", action="version", version=f"crackgis {crackgis.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    add = command("map", "Map the cracks of one survey.").add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
+    add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")
+    add("--distance", type=float, metavar="METRES", help="camera to surface, where positions give no scale")
+    add("--date", metavar="YYYY-MM-DD", help="the survey's date (default: from the photos' tags)")
+    add("--crs", help="of the output (default: the UTM zone, or the orthomosaic's own)")
+    add("--input-crs", metavar="CRS", help="of the RTK fix, or of an orthomosaic that names none")
+    add("--ortho-gsd", type=float, metavar="MM", help="the orthomosaic's pixel size (default: twice the photos')")
+    add("--no-ortho", action="store_true", help="write no orthomosaic")
+    add("--model", metavar="FILE", help=_MODEL_HELP)
+    add("--device", default="auto", help=_DEVICE_HELP)
+    add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
+    add("--overwrite", action="store_true", help="replace an existing GeoPackage, keeping its reviews")
+    add("--dry-run", action="store_true", help="say what would be mapped, and write nothing")
+    add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
+
+    add = command("demo", "Simulate a flight and map it.").add_argument
+    add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
+
+    add = command("train", "Train or fine-tune a model.").add_argument
+    add("--data", nargs="+", required=True, type=Path, metavar="DIR", help="sets with images/ and masks/")
+    add("-o", "--output", required=True, type=Path, metavar="FILE", help="the model file to write")
+    add("--network", default="default", metavar="NAME", help="the architecture (default: default)")
+    add("--backgrounds", nargs="+", default=[], type=Path, metavar="DIR", help="folders of images without cracks")
+    add("--from", dest="start_from", metavar="FILE", help="fine-tune this model; `default` is the shipped one")
+    add("--steps", type=int, default=4000, metavar="N", help="batches of 16 tiles (default: 4000)")
+    add("--seed", type=int, default=0, metavar="N", help="for the first weights and the tiles (default: 0)")
+    add("--device", default="auto", help=_DEVICE_HELP)
+    add("--overwrite", action="store_true", help="replace an existing model file")
+
+    add = command("evaluate", "Score a model on labelled images.").add_argument
+    add("--data", nargs="+", required=True, type=Path, metavar="DIR", help="sets with images/ and masks/")
+    add("--split", choices=("train", "val", "test"), help="(default: test, or val in a set without one)")
+    add("--model", metavar="FILE", help=_MODEL_HELP)
+    add("--device", default="auto", help=_DEVICE_HELP)
+    return parser

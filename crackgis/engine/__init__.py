@@ -1,0 +1,1 @@
+"""Planning a run, its Dask graphs, resuming and progress."""

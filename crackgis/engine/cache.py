@@ -1,0 +1,66 @@
+"""Finished steps of a run, kept so that the same command resumes."""
+
+import hashlib
+import json
+import os
+import pickle
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+
+from crackgis.files import publishing
+
+Result = TypeVar("Result")
+_ABANDONED_AFTER_S = 14 * 24 * 3600
+
+
+def cache_root() -> Path:
+    """Private to the user, since what is in it gets unpickled."""
+    root = Path(os.environ.get("CRACKGIS_CACHE") or platformdirs.user_cache_dir("crackgis")) / "runs"
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root
+
+
+def digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_facts(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Enough to notice that a file has changed, without reading it."""
+    return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths if path.exists())
+
+
+class RunCache:
+    """One output has one folder, which is emptied when its inputs or options change."""
+
+    def __init__(self, output: Path, fingerprint: str) -> None:
+        name = digest(str(output))
+        # Steps are pickled, so only the code that wrote them may read them.
+        code = file_facts(Path(__file__).parents[1].rglob("*.py"))
+        self.folder = cache_root() / f"{name}-{digest([fingerprint, code])}"
+        for other in cache_root().glob("*-*"):
+            stale = other.name.startswith(name) or time.time() - other.stat().st_mtime > _ABANDONED_AFTER_S
+            if stale and other != self.folder:
+                shutil.rmtree(other, ignore_errors=True)
+        self.folder.mkdir(exist_ok=True)
+
+    def once(self, step: str, work: Callable[[], Result]) -> Result:
+        if (self.folder / step).exists():
+            return self.load(step)
+        result = work()
+        self.save(step, result)
+        return result
+
+    def save(self, step: str, result: object) -> None:
+        with publishing(self.folder / step) as draft:
+            draft.write_bytes(pickle.dumps(result))
+
+    def load(self, step: str) -> Any:
+        return pickle.loads((self.folder / step).read_bytes())
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,73 @@
+"""The options of `map`, checked before any work starts."""
+
+import math
+import re
+from dataclasses import dataclass, fields
+from datetime import date as Date
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pyproj
+
+from crackgis.errors import InputError
+from crackgis.geometry.frames import parse_crs
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | Path | None = None
+    device: str = "auto"
+    distance: float | None = None  # metres from the camera to the surface
+    date: Date | None = None
+    crs: pyproj.CRS | None = None
+    input_crs: pyproj.CRS | None = None
+    workers: int | None = None
+    ortho_gsd: float | None = None  # millimetres
+    no_ortho: bool = False
+    overwrite: bool = False
+
+    def affecting_result(self) -> dict[str, Any]:
+        """What a rerun must repeat to count as the same run. The model is known by its content instead."""
+        return {
+            "distance": self.distance,
+            "date": self.date and self.date.isoformat(),
+            "crs": self.crs and self.crs.to_string(),
+            "input_crs": self.input_crs and self.input_crs.to_string(),
+            "ortho_gsd": self.ortho_gsd,
+            "no_ortho": self.no_ortho,
+        }
+
+
+def parse_options(given: dict[str, Any]) -> Options:
+    known = [field.name for field in fields(Options)]
+    if unknown := given.keys() - set(known):
+        raise TypeError(f"unknown option '{unknown.pop()}'; the options are {', '.join(known)}")
+    values = {name: value for name, value in given.items() if value is not None}
+    for name in values.keys() & {"distance", "ortho_gsd", "workers"}:
+        if not 0 < values[name] < math.inf:
+            raise InputError(f"{_flag(name)} {values[name]}: give a number above zero.")
+        values[name] = math.ceil(values[name]) if name == "workers" else float(values[name])
+    for name in values.keys() & {"crs", "input_crs"}:
+        values[name] = parse_crs(values[name], _flag(name))
+    if "date" in values:
+        values["date"] = _parse_date(values["date"])
+    return Options(**values)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parse_date(value: str | Date) -> Date:
+    """Only year-first spellings: 03/04/2026 is March in one country and April in the next."""
+    if isinstance(value, Date):
+        return value.date() if isinstance(value, datetime) else value
+    text = value.strip()
+    found = re.fullmatch(r"(\d{4})[-/.:](\d\d?)[-/.:](\d\d?)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text)
+    try:
+        if found:
+            return Date(*map(int, found.groups()))
+    except ValueError:
+        pass
+    raise InputError(f"--date {value}: not a date that can be read only one way. Write it as YYYY-MM-DD.")

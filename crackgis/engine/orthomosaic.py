@@ -1,0 +1,118 @@
+"""The graph for an orthomosaic: one task a window, then one that joins them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+from rasterio.windows import Window
+
+from crackgis.arrays import Array
+from crackgis.engine.job import Job
+from crackgis.engine.options import Options
+from crackgis.engine.search import conclude, search
+from crackgis.engine.tasks import task
+from crackgis.errors import UnusableFile
+from crackgis.geometry.coverage import coverage_polygons
+from crackgis.geometry.face import Face
+from crackgis.geometry.views import COARSEST_SEARCHED_MM
+from crackgis.inputs.collars import STEP_PX, hide_blanks
+from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
+from crackgis.outputs.images import fitted_transform, reduced, thumbnail, thumbnail_reduction
+from crackgis.records import PhotoRow, Picture, Sighting, Survey
+from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS, block_shape
+
+# Each window is searched one block beyond its edge, so that a crack's two parts overlap: three whole tiles.
+WINDOW_PX = (3 * TILE_BLOCKS - 2) * BLOCK_PX
+_MARGIN_PX = BLOCK_PX + HALO_PX
+
+
+@dataclass(frozen=True)
+class _Result:
+    sightings: list[Sighting]
+    shown_blocks: Array
+    gsd_mm: float
+    thumbnail_part: tuple[int, int, Array] | None
+
+
+def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
+    crs = job.options.crs or ortho.crs
+    ortho.frame.check_output(crs)
+    readable = ortho
+    if not ortho.reads_by_window:
+        (readable,) = job.workers.compute("Tiling the orthomosaic", [task(retiled, ortho, job.cache.folder / "tiled.tif")])
+    windows = [
+        Window(left, top, WINDOW_PX, WINDOW_PX).crop(ortho.height, ortho.width)
+        for top in range(0, ortho.height, WINDOW_PX)
+        for left in range(0, ortho.width, WINDOW_PX)
+    ]
+    steps = (partial(_search_window, ortho.path.name, readable, window, job.options) for window in windows)
+    results = job.workers.compute("Finding cracks", [task(job.cache.once, f"window{i}", s) for i, s in enumerate(steps)])
+    found: list[tuple[Window, _Result]] = [pair for pair in zip(windows, results, strict=True) if pair[1]]
+
+    gsd_mm = np.full(block_shape(ortho.height, ortho.width), np.nan, np.float32)
+    for window, result in found:
+        corner = gsd_mm[window.row_off // BLOCK_PX :, window.col_off // BLOCK_PX :]
+        corner[: len(result.shown_blocks), : result.shown_blocks.shape[1]][result.shown_blocks] = result.gsd_mm
+    if np.isnan(gsd_mm).all():
+        raise UnusableFile(ortho.path, "shows nothing: every pixel is transparent, black or white. Export it again.")
+    size = ortho.width, ortho.height
+
+    def block_to_uv(corner_xy: Array) -> Array:
+        return ortho.to_world(np.minimum(corner_xy * BLOCK_PX, size))
+
+    face = Face()
+    cracks, coverage = job.workers.compute(
+        "Measuring",
+        [
+            task(conclude, [seen for _, result in found for seen in result.sightings], face),
+            task(coverage_polygons, gsd_mm, gsd_mm <= COARSEST_SEARCHED_MM, block_to_uv),
+        ],
+    )
+    return Survey(
+        frame=ortho.frame,
+        crs=crs,
+        face=face,
+        cracks=cracks,
+        coverage=coverage,
+        photos=[PhotoRow(name, reason) for name, reason in job.inputs.skipped.items()],
+        image=Picture(ortho.path, fitted_transform(*size, ortho.to_world)),
+        thumbnail=thumbnail((result.thumbnail_part for _, result in found), *size, ortho.to_world),
+        date=job.options.date,
+        height_datum=None,
+        scale_source="the orthomosaic's georeferencing",
+        scale_sigma=None,
+        warnings=[],
+    )
+
+
+def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options) -> _Result | None:
+    left, top = max(core.col_off - _MARGIN_PX, 0), max(core.row_off - _MARGIN_PX, 0)
+    right, bottom = core.col_off + core.width + _MARGIN_PX, core.row_off + core.height + _MARGIN_PX
+    pixels = read_window(ortho, Window(left, top, right - left, bottom - top).crop(ortho.height, ortho.width))
+    if pixels is None:
+        return None
+    rgb, missing = pixels
+    x, y = core.col_off - left, core.row_off - top
+    part = reduced(rgb[y : y + core.height, x : x + core.width], core, thumbnail_reduction(ortho.width, ortho.height))
+    blanks = hide_blanks(rgb, missing)
+
+    rows, columns = block_shape(*missing.shape)
+    per_block = BLOCK_PX // STEP_PX
+    overhang = (0, rows * per_block - blanks.empty.shape[0]), (0, columns * per_block - blanks.empty.shape[1])
+    shown = np.pad(~blanks.empty, overhang, "edge").reshape(rows, per_block, columns, per_block).mean(axis=(1, 3))
+    core_rows, core_columns = block_shape(core.height, core.width)
+    own = np.s_[y // BLOCK_PX : y // BLOCK_PX + core_rows, x // BLOCK_PX : x // BLOCK_PX + core_columns]
+    gsd_mm = ortho.gsd_mm(core.col_off + core.width / 2, core.row_off + core.height / 2)
+    wanted = np.zeros((rows, columns), np.uint8)
+    wanted[own] = (shown[own] > 0) & (gsd_mm <= COARSEST_SEARCHED_MM)
+
+    def lift(points: Array) -> tuple[Array, Array]:
+        uv = ortho.to_world(points + (left + 0.5, top + 0.5))
+        return uv, np.column_stack([uv, np.zeros(len(uv))])
+
+    def believed(row: Array, column: Array) -> Array:
+        return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
+
+    sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, lift, options, believed)
+    return _Result(sightings, shown[own] >= 0.5, gsd_mm, part)

@@ -1,0 +1,1 @@
+"""Frames, cameras, pose adjustment, faces, view choice and the orthomosaic's pixels."""

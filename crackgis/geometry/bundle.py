@@ -1,0 +1,181 @@
+"""Bundle adjustment with the tags as priors.
+
+A calibrated lens is held fixed. So is every focal length, because over a flat face it trades against range.
+Only the radial distortion of a lens without a calibration is solved.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial.transform import Rotation
+
+from crackgis.arrays import Array, norm, sum_by
+from crackgis.geometry.block import Block
+from crackgis.geometry.camera import Lens
+from crackgis.geometry.priors import HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
+
+_OUTLIER_SIGMAS = 6.0
+_DISTORTION_SIGMA = 0.2
+
+
+def adjust(block: Block, priors: Priors) -> Block:
+    """The adjusted block, without the observations that do not fit it."""
+    for iterations, enough in ((40, 1e-2), (20, 1e-3)):
+        if len(block.points):
+            block = _Problem(block, priors).solve(iterations, enough)
+            misfit = norm(_Problem(block, priors).residuals(block))
+            block = block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
+    return block
+
+
+@dataclass(frozen=True)
+class _Normal:
+    """Normal equations: poses and lenses, points, and what couples them."""
+
+    poses: Any
+    coupling: Any
+    points: Array  # (P, 3, 3)
+    pose_gradient: Array
+    point_gradient: Array
+
+
+class _Problem:
+    """Levenberg-Marquardt under a Cauchy loss. Each photo has six unknowns: a turn in its own axes and a shift."""
+
+    def __init__(self, block: Block, priors: Priors) -> None:
+        self.start, self.priors = block, priors
+        distinct = list(dict.fromkeys(block.lenses))
+        self.lens_of_photo = np.array([distinct.index(lens) for lens in block.lenses])
+        self.first_photo = np.unique(self.lens_of_photo, return_index=True)[1]
+        self.rows_by_lens = [np.flatnonzero(self.lens_of_photo[block.photo] == i) for i in range(len(distinct))]
+        self.pose_count = 6 * len(block.centres)
+
+    def solve(self, iterations: int, enough: float) -> Block:
+        block, damping = self.start, 1e-5
+        for _ in range(iterations):
+            # The loss starts wide and narrows as the fit improves.
+            bend = max(2.0, 3 * float(np.median(norm(self.residuals(block)))))
+            cost, normal = self._cost(block, bend), self._linearise(block, bend)
+            while (gain := 1 - self._cost(trial := self._step(block, normal, damping), bend) / cost) < 0:
+                damping *= 30
+                if damping > 1e3:
+                    return block
+            block, damping = trial, max(damping / 10, 1e-11)
+            if gain < enough and damping < 1e-7:
+                break
+        return block
+
+    def residuals(self, block: Block) -> Array:
+        """(M, 2) reprojection errors in sigmas."""
+        return (self._to_pixels(block, self._ideal(block)[0]) - block.pixels) / block.sigma_px[:, None]
+
+    def _lenses(self, block: Block) -> list[Lens]:
+        return [block.lenses[i] for i in self.first_photo]
+
+    def _ideal(self, block: Block) -> tuple[Array, Array]:
+        local = block.in_camera_axes()
+        local[:, 2] = np.maximum(local[:, 2], 0.2 * norm(local) + 1e-12)  # a stray point stays in front
+        return local[:, :2] / local[:, 2:], local
+
+    def _to_pixels(self, block: Block, ideal: Array) -> Array:
+        pixels = np.empty_like(ideal)
+        for lens, rows in zip(self._lenses(block), self.rows_by_lens, strict=True):
+            pixels[rows] = lens.to_pixels(ideal[rows])
+        return pixels
+
+    def _prior_terms(self, block: Block) -> list[tuple[Array, Array, Array]]:
+        """For position, tilt and heading: (C, 3) misses in sigmas, their (C, 3, 6) Jacobian, and weights."""
+        priors, count = self.priors, len(block.centres)
+        shift = np.zeros((count, 3, 6))
+        shift[:, :, 3:] = np.eye(3) / priors.sigma_m[:, :, None]
+        terms = [((block.centres - priors.centres) / priors.sigma_m, shift, np.ones(count))]
+        for world_axis, sigma in ((2, TILT_SIGMA_RAD), (0, HEADING_SIGMA_RAD), (1, HEADING_SIGMA_RAD)):
+            seen = block.rotations[:, :, world_axis]
+            turn = np.concatenate([-_cross_matrices(seen), np.zeros((count, 3, 3))], axis=2)
+            terms.append(((seen - priors.rotations[:, :, world_axis]) / sigma, turn / sigma, priors.angle_weight))
+        return terms
+
+    def _distortion(self, block: Block) -> Array:
+        return np.array([(0, 0) if lens.calibrated else (lens.k1, lens.k2) for lens in self._lenses(block)]).ravel()
+
+    def _cost(self, block: Block, bend: float) -> float:
+        cost = bend**2 * np.log1p((norm(self.residuals(block)) / bend) ** 2).sum()
+        for miss, _, weight in self._prior_terms(block):
+            cost += 16 * weight @ np.log1p((norm(miss) / 4) ** 2)
+        return float(np.nan_to_num(cost + ((self._distortion(block) / _DISTORTION_SIGMA) ** 2).sum(), nan=np.inf))
+
+    def _linearise(self, block: Block, bend: float) -> _Normal:
+        ideal, local = self._ideal(block)
+        pixels = self._to_pixels(block, ideal)
+        miss = pixels - block.pixels
+        root_weight = 1 / np.sqrt(block.sigma_px**2 + (norm(miss) / bend) ** 2)[:, None]
+        by_ideal = np.stack([self._to_pixels(block, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
+        by_local = np.concatenate([by_ideal, -by_ideal @ ideal[..., None]], axis=2)
+        by_local *= (root_weight / local[:, 2:])[..., None]
+        by_point = by_local @ block.rotations[block.photo]
+        by_pose = np.concatenate([-by_local @ _cross_matrices(local), -by_point], axis=2)
+        lens_of_row = self.lens_of_photo[block.photo]
+        free_focal = np.array([(0, 0) if lens.calibrated else (lens.fx, lens.fy) for lens in self._lenses(block)])
+        powers = (ideal**2).sum(axis=1)[:, None, None] ** (1, 2)
+        by_lens = (ideal * free_focal[lens_of_row] * root_weight)[..., None] * powers
+
+        poses = sparse.hstack(
+            [_one_block_a_row(by_pose, block.photo, len(block.centres)), _one_block_a_row(by_lens, lens_of_row, len(free_focal))],
+            format="csr",
+        )
+        points = _one_block_a_row(by_point, block.point, len(block.points))
+        miss = (miss * root_weight).ravel()
+        prior_blocks, prior_gradient = np.zeros((len(block.centres), 6, 6)), np.zeros((len(block.centres), 6))
+        for prior_miss, jacobian, weight in self._prior_terms(block):
+            weighted = jacobian.transpose(0, 2, 1) * (weight / (1 + (norm(prior_miss) / 4) ** 2))[:, None, None]
+            prior_blocks += weighted @ jacobian
+            prior_gradient += (weighted @ prior_miss[..., None])[..., 0]
+        distortion = self._distortion(block)
+        prior = sparse.block_diag([_diagonal(prior_blocks), sparse.eye_array(len(distortion)) / _DISTORTION_SIGMA**2])
+        return _Normal(
+            poses.T @ poses + prior,
+            poses.T @ points,
+            sum_by(block.point, (by_point.transpose(0, 2, 1) @ by_point).reshape(-1, 9), len(block.points)).reshape(-1, 3, 3),
+            poses.T @ miss + np.r_[prior_gradient.ravel(), distortion / _DISTORTION_SIGMA**2],
+            points.T @ miss,
+        )
+
+    def _step(self, block: Block, normal: _Normal, damping: float) -> Block:
+        """Eliminates the points, solves for the poses, and substitutes back."""
+        # A point seen from one spot has no depth of its own. The floor keeps it where it is.
+        floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-6) + 1e-12
+        inverse = _diagonal(np.linalg.inv(normal.points + floor * np.eye(3)))
+        carried = normal.coupling @ inverse
+        reduced = normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6) - carried @ normal.coupling.T
+        step = splu(sparse.csc_array(reduced), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(
+            carried @ normal.point_gradient - normal.pose_gradient
+        )
+        poses, distortion = step[: self.pose_count].reshape(-1, 6), step[self.pose_count :].reshape(-1, 2)
+        lenses = [
+            replace(lens, k1=lens.k1 + k1, k2=lens.k2 + k2)
+            for lens, (k1, k2) in zip(self._lenses(block), distortion.tolist(), strict=True)
+        ]
+        return replace(
+            block,
+            lenses=[lenses[i] for i in self.lens_of_photo],
+            rotations=Rotation.from_rotvec(poses[:, :3]).as_matrix() @ block.rotations,
+            centres=block.centres + poses[:, 3:],
+            points=block.points - (inverse @ (normal.point_gradient + normal.coupling.T @ step)).reshape(-1, 3),
+        )
+
+
+def _cross_matrices(vectors: Array) -> Array:
+    """M such that M @ b is the cross product of each vector with b."""
+    return np.cross(np.eye(3), vectors[:, None])
+
+
+def _one_block_a_row(blocks: Array, column: Array, columns: int) -> Any:
+    count, height, width = blocks.shape
+    return sparse.bsr_array((blocks, column, np.arange(count + 1)), (count * height, columns * width)).tocsr()
+
+
+def _diagonal(blocks: Array) -> Any:
+    return _one_block_a_row(blocks, np.arange(len(blocks)), len(blocks))

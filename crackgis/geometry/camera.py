@@ -1,0 +1,116 @@
+"""Lenses and posed cameras. Camera axes are x right, y down, z forward."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from crackgis.arrays import Array, norm, unit
+
+_NED_TO_ENU = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
+_CAMERA_TO_FRD = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
+
+
+@dataclass(frozen=True)
+class Lens:
+    """OpenCV's camera model, in the pixels of the stored image."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    k1: float = 0.0
+    k2: float = 0.0
+    p1: float = 0.0
+    p2: float = 0.0
+    k3: float = 0.0
+    calibrated: bool = False
+
+    def to_pixels(self, ideal: Array) -> Array:
+        """(N, 2) points on the plane z = 1 to pixels."""
+        r2 = np.einsum("ij,ij->i", ideal, ideal)
+        distorted = ideal * self._radial(r2)[:, None] + self._tangential(ideal)
+        return distorted * (self.fx, self.fy) + (self.cx, self.cy)
+
+    def to_ideal(self, pixels: Array) -> Array:
+        distorted = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        radii, distorted_radii = self._radius_table
+        ideal = distorted
+        for _ in range(4 if self.p1 or self.p2 else 1):
+            radial = distorted - self._tangential(ideal)
+            ideal = unit(radial) * np.interp(norm(radial), distorted_radii, radii)[:, None]
+        return ideal
+
+    @property
+    def widest_radius(self) -> float:
+        """Past this the polynomial may fold points from outside the view back into the picture."""
+        return float(self._radius_table[0][-1])
+
+    @cached_property
+    def _radius_table(self) -> tuple[Array, Array]:
+        corner = np.hypot(self.width / self.fx, self.height / self.fy) / 2
+        radii = np.linspace(0, 2 * corner, 4000)
+        distorted = radii * self._radial(radii**2)
+        valid = np.logical_and.accumulate((np.diff(distorted, prepend=-1) > 0) & (distorted < 1.2 * corner))
+        return radii[valid], distorted[valid]
+
+    def _radial(self, r2: Array) -> Array:
+        return 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
+
+    def _tangential(self, ideal: Array) -> Array:
+        x, y = ideal.T
+        return np.column_stack(
+            [2 * self.p1 * x * y + self.p2 * (3 * x * x + y * y), self.p1 * (x * x + 3 * y * y) + 2 * self.p2 * x * y]
+        )
+
+
+@dataclass(frozen=True)
+class Camera:
+    lens: Lens
+    rotation: Array  # (3, 3) world to camera
+    centre: Array  # (3,) world
+
+    @property
+    def axis(self) -> Array:
+        return self.rotation[2]
+
+    def project(self, world: Array) -> Array:
+        """(N, 3) to pixels; NaN for a point behind the camera or far outside its view."""
+        local = (world - self.centre) @ self.rotation.T
+        ideal = local[:, :2] / np.where(local[:, 2:] > 0, local[:, 2:], np.nan)
+        ideal[norm(ideal) > self.lens.widest_radius] = np.nan
+        return self.lens.to_pixels(ideal)
+
+    def rays(self, pixels: Array) -> Array:
+        """(N, 3) world directions, each one unit long on the camera's axis."""
+        return np.column_stack([self.lens.to_ideal(pixels), np.ones(len(pixels))]) @ self.rotation
+
+    def inset_px(self, pixels: Array) -> Array:
+        """How far each point lies inside the picture; negative outside."""
+        inset = np.minimum(pixels, (self.lens.width - 1, self.lens.height - 1) - pixels).min(axis=1)
+        return np.nan_to_num(inset, nan=-np.inf)
+
+
+def rotation_from_gimbal(yaw: float, pitch: float, roll: float) -> Array:
+    """DJI's north-east-down angles, in degrees, to a world-to-camera rotation."""
+    body_to_ned = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_matrix()
+    return (_NED_TO_ENU @ body_to_ned @ _CAMERA_TO_FRD).T
+
+
+def gimbal_from_rotation(rotation: Array) -> tuple[float, float, float]:
+    """Yaw, pitch and roll in degrees.
+
+    Near nadir the strict angles swing wildly for a small sideways tilt. Yaw then follows the picture's heading
+    instead, the pitch may pass -90, and the sideways tilt, which these angles cannot hold steadily, is left out.
+    """
+    forward, right, down = (_NED_TO_ENU @ rotation.T @ _CAMERA_TO_FRD.T).T
+    if abs(forward[2]) > np.cos(np.radians(8)):
+        yaw = np.arctan2(-right[0], right[1])
+        pitch = np.arctan2(-forward[2], forward[0] * np.cos(yaw) + forward[1] * np.sin(yaw))
+        roll = 0.0
+    else:
+        yaw, pitch, roll = np.arctan2(forward[1], forward[0]), -np.arcsin(forward[2]), np.arctan2(right[2], down[2])
+    return float(np.degrees(yaw)), float(np.degrees(pitch)), float(np.degrees(roll))

@@ -1,0 +1,87 @@
+"""The local metric frame in which everything is measured, and its link to map coordinates."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyproj
+from pyproj.crs import ProjectedCRS
+from pyproj.crs.coordinate_operation import TransverseMercatorConversion
+
+from crackgis.arrays import Array
+from crackgis.errors import InputError
+
+WGS84 = pyproj.CRS.from_epsg(4326)
+
+
+@dataclass(frozen=True)
+class LocalFrame:
+    """East and north in true metres, on a transverse Mercator of scale 1 centred on the survey.
+
+    Heights pass through unchanged, in the input's own datum. Its scale error is 1 ppm at 9 km from the centre.
+    """
+
+    crs: pyproj.CRS
+
+    @classmethod
+    def around(cls, x: float, y: float, crs: pyproj.CRS) -> "LocalFrame":
+        if crs.geodetic_crs is None:  # a site grid, already flat
+            return cls(crs)
+        geographic = crs.geodetic_crs.to_2d()
+        lonlat = _transformer(crs, geographic).transform(x, y)
+        longitude, latitude = np.degrees(np.multiply(lonlat, geographic.axis_info[0].unit_conversion_factor))
+        return cls(ProjectedCRS(TransverseMercatorConversion(latitude, longitude), geodetic_crs=geographic))
+
+    def from_map(self, points: Array, crs: pyproj.CRS) -> Array:
+        """(N, 2) or (N, 3) map coordinates, easting or longitude first, to world."""
+        if self.crs.geodetic_crs is None:
+            return _with_xy(points, points[:, :2].T * self._metres_per_unit)
+        return _with_xy(points, _transformer(crs, self.crs).transform(points[:, 0], points[:, 1]))
+
+    def to_map(self, points: Array, crs: pyproj.CRS) -> Array:
+        if self.crs.geodetic_crs is None:
+            return _with_xy(points, points[:, :2].T / self._metres_per_unit)
+        return _with_xy(points, _transformer(self.crs, crs).transform(points[:, 0], points[:, 1]))
+
+    def check_output(self, crs: pyproj.CRS) -> None:
+        """Refuses a CRS in which this survey cannot be drawn."""
+        if self.crs.geodetic_crs is None or crs.geodetic_crs is None:
+            reachable = crs == self.crs
+        else:
+            reachable = bool(np.isfinite(self.to_map(np.zeros((1, 2)), crs)).all())
+        if not reachable:
+            raise InputError(f"The survey cannot be drawn in '{crs.name}'. Choose another --crs, or leave it out.")
+
+    def utm(self) -> pyproj.CRS:
+        longitude, latitude = self.to_map(np.zeros((1, 2)), WGS84)[0]
+        return pyproj.CRS.from_epsg((32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60)
+
+    @property
+    def _metres_per_unit(self) -> float:
+        return self.crs.axis_info[0].unit_conversion_factor
+
+
+def parse_crs(text: object, option: str) -> pyproj.CRS:
+    """The horizontal part of a CRS given as an EPSG code, WKT or PROJ string."""
+    try:
+        crs = pyproj.CRS.from_user_input(text).to_2d()
+    except pyproj.exceptions.CRSError:
+        raise InputError(f"{option} {text}: not a known coordinate system. Give a code such as EPSG:32633.") from None
+    if not (crs.is_projected or crs.is_geographic or crs.is_engineering):
+        raise InputError(f"{option} {text}: not a map coordinate system. Give a code such as EPSG:32633.")
+    return crs
+
+
+def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+    return _cached_transformer(source.srs, target.srs)
+
+
+@lru_cache(maxsize=32)
+def _cached_transformer(source: str, target: str) -> pyproj.Transformer:
+    # With PROJ_NETWORK=ON, as under conda, PROJ would ask a server for the grid that covers the bridge.
+    pyproj.network.set_network_enabled(False)  # type: ignore[attr-defined]
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def _with_xy(points: Array, xy: Array | tuple[Array, Array]) -> Array:
+    return np.column_stack([*xy, points[:, 2:]])

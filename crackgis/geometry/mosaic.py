@@ -1,0 +1,130 @@
+"""The pixels of a face's image: its grid, and each photo's part of it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pyproj
+from affine import Affine
+
+from crackgis.arrays import Array, apply_affine, norm, remap
+from crackgis.geometry.face import UP, Face
+from crackgis.geometry.frames import LocalFrame
+from crackgis.geometry.views import Cells, View
+
+TILE_PX = 512
+_NODE_PX = 16  # the warp is exact at nodes this far apart, and bilinear between them
+
+
+@dataclass(frozen=True)
+class MosaicGrid:
+    """A deck is drawn in `crs`, north up. Any other face is drawn square on, in its own coordinates."""
+
+    face: Face
+    frame: LocalFrame
+    crs: pyproj.CRS | None
+    transform: Affine  # pixel corners to `crs`, or to face coordinates
+    width: int
+    height: int
+    gsd_m: float
+
+    def to_uv(self, corner_xy: Array) -> Array:
+        plan = apply_affine(self.transform, corner_xy)
+        if self.crs is None:
+            return plan
+        east_north = self.frame.from_map(plan, self.crs)
+        return self.face.intersect(np.column_stack([east_north, np.zeros(len(plan))]), -UP)
+
+    def from_uv(self, uv: Array) -> Array:
+        return apply_affine(~self.transform, _to_plan(self.face, self.frame, self.crs, uv))
+
+
+@dataclass(frozen=True)
+class Patch:
+    """One photo's part of one tile, compressed because a survey's worth is kept until the mosaic is written."""
+
+    row: int
+    column: int
+    jpeg: bytes
+    mask_bits: Array
+
+    def paint(self, rgb: Array, covered: Array) -> None:
+        mask = np.unpackbits(self.mask_bits).reshape(TILE_PX, TILE_PX)
+        cv2.copyTo(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), mask, rgb)  # type: ignore[arg-type]
+        covered |= mask
+
+
+def mosaic_grid(face: Face, frame: LocalFrame, crs: pyproj.CRS, cells: Cells, painted: Array, gsd_m: float) -> MosaicGrid:
+    """The grid that holds the painted cells with pixels of `gsd_m` on the ground, whatever the CRS's unit."""
+    plan_crs = crs if face.kind == "deck" else None
+    outline = _outline_uv(cells, painted)
+    plan = _to_plan(face, frame, plan_crs, outline)
+    step_x = step_y = gsd_m
+    if plan_crs is not None:
+        middle, nudge = plan.mean(axis=0), 1e-3 * np.ptp(plan, axis=0).max()
+        ground = frame.from_map(middle + nudge * np.array([(0, 0), (1, 0), (0, 1)]), plan_crs)
+        step_x, step_y = gsd_m * nudge / norm(ground[1:] - ground[0])
+        if abs(step_x / step_y - 1) < 0.01:
+            step_y = step_x
+    (left, bottom), (right, top) = plan.min(axis=0), plan.max(axis=0)
+    size = int((right - left) / step_x) + 1, int((top - bottom) / step_y) + 1
+    return MosaicGrid(face, frame, plan_crs, Affine(step_x, 0, left, 0, -step_y, top), *size, gsd_m)
+
+
+def warp(rgb: Array, view: View, grid: MosaicGrid) -> list[Patch]:
+    """The tiles that this photo paints, with its exposure evened out."""
+    if not view.paint.any():
+        return []
+    corners = grid.from_uv(_outline_uv(view.cells, view.paint))
+    last = (np.array([grid.width, grid.height]) - 1) // TILE_PX
+    (left, top), (right, bottom) = np.clip([corners.min(axis=0), corners.max(axis=0)] // np.array(TILE_PX), 0, last).astype(int)
+    # Nodes sit where cv2.resize puts the pixels of a small image, with one to spare all round.
+    nodes = TILE_PX // _NODE_PX + 2
+    offsets = (np.indices((nodes, nodes))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX
+    paint, rim = view.paint.astype(np.uint8), _NODE_PX
+    near_paint = cv2.dilate(paint, np.ones((3, 3), np.uint8)) > 0
+    patches = []
+    for row, column in np.ndindex(bottom + 1 - top, right + 1 - left):
+        uv = grid.to_uv(offsets + TILE_PX * np.array([left + column, top + row]))
+        if _NODE_PX * grid.gsd_m < view.cells.size_m and not view.cells.look_up(near_paint, uv).any():
+            continue
+        in_cells = _between_nodes((uv - view.cells.corner_uv) / view.cells.size_m - 0.5, nodes)
+        pixels = view.camera.project(grid.face.to_world(uv))
+        colours, inside = _sample(rgb, pixels, nodes, 1000 * grid.gsd_m / view.gsd_mm)
+        mask = remap(paint, in_cells, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) & inside
+        if mask.any():
+            gain = remap(view.gain, np.ascontiguousarray(in_cells[rim // 2 :: rim, rim // 2 :: rim]))
+            even = cv2.multiply(colours, cv2.resize(gain, (TILE_PX, TILE_PX)), dtype=cv2.CV_8U)
+            jpeg = cv2.imencode(".jpg", cv2.cvtColor(even, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+            patches.append(Patch(int(top + row), int(left + column), jpeg.tobytes(), np.packbits(mask)))
+    return patches
+
+
+def _sample(rgb: Array, node_pixels: Array, nodes: int, minification: float) -> tuple[Array, Array]:
+    """One tile's colours, and where they come from inside the photo. The source is averaged down first."""
+    size = np.array(rgb.shape[1::-1])
+    known = node_pixels[np.isfinite(node_pixels[:, 0])]
+    factor = max(1, round(minification))
+    low = np.clip(known.min(axis=0, initial=np.inf) - factor, 0, size).astype(int)
+    span = (np.clip(known.max(axis=0, initial=0) + 2 * factor, 0, size).astype(int) - low) // factor
+    if span.min() < 1:
+        return np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
+    (x0, y0), (x1, y1) = low, low + span * factor
+    source = cv2.resize(rgb[y0:y1, x0:x1], span.tolist(), interpolation=cv2.INTER_AREA)
+    where = _between_nodes(np.nan_to_num((node_pixels - low + 0.5) / factor - 0.5, nan=-1e7), nodes)
+    return remap(source, where), cv2.inRange(where, np.full(2, -1.0), span.astype(float))
+
+
+def _between_nodes(values: Array, nodes: int) -> Array:
+    full = cv2.resize(values.reshape(nodes, nodes, 2).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
+    return full[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
+
+
+def _outline_uv(cells: Cells, flags: Array) -> Array:
+    """The corners of the cells on the convex hull of those flagged."""
+    hull = cv2.convexHull(np.argwhere(flags)[:, ::-1].astype(np.int32)).reshape(-1, 1, 2)
+    return cells.to_uv((hull + np.array([(0, 0), (0, 1), (1, 0), (1, 1)])).reshape(-1, 2))
+
+
+def _to_plan(face: Face, frame: LocalFrame, crs: pyproj.CRS | None, uv: Array) -> Array:
+    return uv if crs is None else frame.to_map(face.to_world(uv)[:, :2], crs)

@@ -1,0 +1,1 @@
+"""Finding and reading what the user supplies: photos, their tags and orthomosaics."""

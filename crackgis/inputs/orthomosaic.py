@@ -1,0 +1,186 @@
+"""Reading a georeferenced raster, window by window, as 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pyproj
+import rasterio
+import rasterio.shutil
+from affine import Affine
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from crackgis.arrays import Array, apply_affine
+from crackgis.errors import UnusableFile
+from crackgis.files import publishing
+from crackgis.geometry.frames import LocalFrame
+
+MAX_PIXELS = 100 * 10**9
+OUR_SOFTWARE_TAG = "crackgis"
+_SPECK_PX = 64
+
+
+@dataclass(frozen=True)
+class Orthomosaic:
+    path: Path
+    width: int
+    height: int
+    transform: Affine  # pixel corners to `crs`
+    crs: pyproj.CRS
+    frame: LocalFrame
+    bands: tuple[int, ...]  # red, green and blue; or one grey or palette band
+    palette: Array | None
+    white: float  # the value that becomes grey level 255
+    files: tuple[Path, ...]  # with side files, and a VRT's sources
+    reads_by_window: bool  # a wide file in strips decodes whole rows for every window
+
+    def to_world(self, corner_xy: Array) -> Array:
+        """Pixel corner coordinates to true metres east and north."""
+        return self.frame.from_map(apply_affine(self.transform, corner_xy), self.crs)
+
+    def gsd_mm(self, x: float, y: float) -> float:
+        """The longer side of a pixel on the ground."""
+        corners = self.to_world(np.array([(x, y), (x + 1, y), (x, y + 1)]))
+        return 1000 * float(np.linalg.norm(corners[1:] - corners[0], 2))
+
+
+def raster_kind(path: Path) -> str | None:
+    """`ours` or `foreign` for a raster with a geotransform, otherwise None."""
+    try:
+        with warnings.catch_warnings(action="ignore"), rasterio.open(path) as raster:
+            if raster.transform.is_identity or not raster.count:
+                return None
+            return "ours" if raster.tags().get("TIFFTAG_SOFTWARE") == OUR_SOFTWARE_TAG else "foreign"
+    except RasterioError:
+        return None
+
+
+def open_orthomosaic(path: Path, crs: pyproj.CRS | None = None) -> Orthomosaic:
+    """Reads the header. `crs` stands in for the file's own."""
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _opened(path) as raster:
+        if crs is None and not raster.crs:
+            raise UnusableFile(path, "has no coordinate system, so no scale. Name one with --input-crs EPSG:CODE.")
+        crs = crs or pyproj.CRS.from_wkt(raster.crs.to_wkt(version="WKT2_2019")).to_2d()
+        if raster.width * raster.height > MAX_PIXELS:
+            raise UnusableFile(path, f"has over {MAX_PIXELS // 10**9} gigapixels. Cut it into parts and map each.")
+        bands, palette = _colour_bands(raster)
+        if len(bands) == 1 and np.dtype(raster.dtypes[0]).kind != "u":
+            raise UnusableFile(path, "looks like a height model, not a picture. Give the colour orthomosaic.")
+        try:
+            frame = LocalFrame.around(*raster.xy(raster.height // 2, raster.width // 2), crs)
+            ortho = Orthomosaic(
+                path=path,
+                width=raster.width,
+                height=raster.height,
+                transform=raster.transform,
+                crs=crs,
+                frame=frame,
+                bands=bands,
+                palette=palette,
+                white=_white_level(raster, bands),
+                files=tuple(Path(name) for name in raster.files),
+                reads_by_window=raster.block_shapes[0][1] <= 6000,
+            )
+            corners = ortho.to_world(np.array([(0, 0), (ortho.width, ortho.height)], float))
+            plausible = np.isfinite(corners).all() and 1e-3 < ortho.gsd_mm(0, 0) < 1e5
+        except (pyproj.exceptions.ProjError, np.linalg.LinAlgError):
+            plausible = False
+    if not plausible:
+        raise UnusableFile(path, f"its coordinates make no sense in '{crs.name}'. Name the right CRS with --input-crs.")
+    return ortho
+
+
+def retiled(ortho: Orthomosaic, copy: Path) -> Orthomosaic:
+    """The same pixels in a tiled file, which is decoded once however many windows it has."""
+    if not copy.exists():
+        with _opened(ortho.path) as raster, publishing(copy) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+            rasterio.shutil.copy(raster, draft, driver="GTiff", tiled=True, compress="zstd", zstd_level=1, bigtiff="yes")
+    return replace(ortho, path=copy, reads_by_window=True)
+
+
+def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | None:
+    """(H, W, 3) uint8 and an (H, W) uint8 that is 255 where the file declares no data. None if that is everywhere."""
+    with _opened(ortho.path) as raster:
+        flags = raster.mask_flag_enums[ortho.bands[0] - 1]
+        missing = np.zeros((window.height, window.width), np.uint8)
+        if MaskFlags.per_dataset in flags:
+            missing = cv2.compare(raster.read_masks(ortho.bands[0], window=window), 128, cv2.CMP_LT)  # type: ignore[call-overload]
+        elif ColorInterp.alpha in raster.colorinterp:  # GDAL heeds it only as band 2 of 2 or 4 of 4
+            missing[raster.read(raster.colorinterp.index(ColorInterp.alpha) + 1, window=window) == 0] = 255
+        if missing.all():
+            return None
+        values = raster.read(ortho.bands, window=window)
+        if raster.nodata is not None and MaskFlags.per_dataset not in flags:
+            missing |= _without_specks((values == raster.nodata).all(axis=0))
+    if values.dtype.kind == "f":
+        missing[np.isnan(values).any(axis=0)] = 255
+    if missing.all():
+        return None
+    if ortho.palette is not None:
+        colours = ortho.palette[values[0]]
+        return np.ascontiguousarray(colours[..., :3]), missing | ~colours[..., 3]
+    # Scaled without an offset: width depends on the ratio of grey levels.
+    planes = [p if p.dtype == np.uint8 else _to_bytes(p, ortho.white) for p in values]
+    return cv2.merge(planes * (3 // len(planes))), missing
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        # Unless told, GDAL only warns of a cut-off JPEG and fills the rest with grey.
+        with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True), rasterio.open(path) as raster:
+            yield raster
+    except RasterioError as error:
+        raise UnusableFile(path, f"cannot be read ({error.__cause__ or error}). Copy or export it again.") from None
+
+
+def _colour_bands(raster: Any) -> tuple[tuple[int, ...], Array | None]:
+    meaning = list(raster.colorinterp)
+    if meaning[0] == ColorInterp.palette:
+        colours = raster.colormap(1)
+        palette = np.zeros((np.iinfo(raster.dtypes[0]).max + 1, 4), np.uint8)
+        palette[list(colours)] = list(colours.values())
+        return (1,), palette
+    rgb = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+    if all(colour in meaning for colour in rgb):
+        return tuple(meaning.index(colour) + 1 for colour in rgb), None
+    return (1, 2, 3) if raster.count >= 3 else (1,), None
+
+
+def _white_level(raster: Any, bands: tuple[int, ...]) -> float:
+    """The full scale of the data, which in a 16-bit file may be 8, 12 or 14 bits, and in floats 1."""
+    if raster.dtypes[0] == "uint8":
+        return 255.0
+    kind = np.dtype(raster.dtypes[0])
+    ceiling = np.inf if kind.kind == "f" else np.iinfo(kind).max
+    for spots in (6, 48):
+        found = []
+        for row, column in np.ndindex(spots, spots):
+            corner = int((column + 0.5) / spots * raster.width), int((row + 0.5) / spots * raster.height)
+            values = raster.read(bands, window=Window(*corner, 64, 64), masked=True).compressed()
+            found.append(values[(values > 0) & (values < ceiling)])
+        if sum(map(len, found)) >= 1000:
+            bright = float(np.quantile(np.concatenate(found), 0.999))
+            return 1.0 if bright <= 1.5 else max(2.0 ** np.ceil(np.log2(bright + 1)) - 1, 255.0)
+    return 1.0 if kind.kind == "f" else float(ceiling)
+
+
+def _to_bytes(plane: Array, white: float) -> Array:
+    return (np.nan_to_num(plane).clip(0, white) * np.float32(255 / white) + 0.5).astype(np.uint8)
+
+
+def _without_specks(nodata: Array) -> Array:
+    """Where nodata is 0 or 255, a few real pixels have that value too, above all in the depths of a crack."""
+    if not nodata.any() or nodata.all():
+        return nodata.astype(np.uint8) * 255
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(nodata.view(np.uint8), connectivity=4)
+    verdict = np.where(stats[:, cv2.CC_STAT_AREA] >= _SPECK_PX, 255, 0).astype(np.uint8)
+    verdict[0] = 0
+    return verdict[labels]

@@ -1,0 +1,23 @@
+"""Decoding a photo. Pixels stay as stored, unturned by EXIF, because that is what the lens describes."""
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from crackgis.arrays import Array
+from crackgis.errors import UnusableFile
+from crackgis.records import Photo
+
+
+def decode(photo: Photo, reduction: int = 1) -> Array:
+    """(H, W, 3) uint8 at 1, 1/2, 1/4 or 1/8 of the size, rounded up."""
+    try:
+        data = photo.path.read_bytes()
+        if data.startswith(b"\xff\xd8"):
+            height, width = -(-photo.height // reduction), -(-photo.width // reduction)
+            # Strict, so that a cut-off file is an error and not a picture that is half grey.
+            return simplejpeg.decode_jpeg(data, min_height=height, min_width=width, strict=True)
+        with Image.open(photo.path) as image:
+            return np.asarray(image.convert("RGB").reduce(reduction))
+    except (OSError, ValueError, SyntaxError) as error:
+        raise UnusableFile(photo.path, f"truncated or damaged ({error}); copy it from the card again") from None

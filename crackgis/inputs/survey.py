@@ -1,0 +1,158 @@
+"""Sorting the user's files into usable photos, an orthomosaic, and the rest with a reason for each."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from crackgis.arrays import Array, connected_labels
+from crackgis.errors import InputError, UnusableFile
+from crackgis.inputs.orthomosaic import raster_kind
+from crackgis.inputs.tags import read_photo
+from crackgis.records import Photo
+
+MAX_FILES = 50_000
+_JPEG = {".jpg", ".jpeg", ".jpe"}
+_PHOTO = _JPEG | {".tif", ".tiff", ".png"}
+_RASTER = _PHOTO | {".vrt", ".jp2", ".img", ".webp"}
+_RAW = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".heic"}
+_NEVER_LISTED = (".gpkg", ".gpkg-wal", ".gpkg-shm", ".gpkg-journal", ".aux.xml", "thumbs.db", "desktop.ini")
+_SAME_SITE_M = 500.0
+_SAME_VISIT_DAYS = 30
+_EARTH_RADIUS_M = 6.371e6
+
+
+@dataclass
+class SurveyInputs:
+    """Files are known by their path under the input."""
+
+    photos: dict[str, Photo] = field(default_factory=dict)  # in the order taken
+    orthomosaic: Path | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def gather(inputs: Sequence[Path]) -> SurveyInputs:
+    survey, named_rasters, found_rasters = SurveyInputs(), [], {}
+    for name, path in _named_files(inputs).items():
+        suffix, named = path.suffix.lower(), path in inputs
+        try:
+            photo = _usable_photo(path)
+            if suffix in _JPEG:
+                survey.photos[name] = photo
+                continue
+        except UnusableFile as error:
+            survey.skipped[name] = error.reason
+        else:
+            survey.photos[name] = photo
+        if (named or suffix in _RASTER) and (kind := raster_kind(path)):
+            survey.photos.pop(name, None)
+            survey.skipped.pop(name, None)
+            if named:
+                named_rasters.append(path)
+            elif kind == "foreign":
+                found_rasters[name] = path
+
+    if not survey.photos and not named_rasters:
+        named_rasters, found_rasters = list(found_rasters.values()), {}
+    if len(named_rasters) > 1:
+        raise InputError(
+            f"{named_rasters[0]} and {named_rasters[1]} are both georeferenced rasters, and a survey has one. "
+            "Name the orthomosaic to map; join tiles of one with gdalbuildvrt."
+        )
+    survey.orthomosaic = named_rasters[0] if named_rasters else None
+    survey.skipped |= dict.fromkeys(found_rasters, "a georeferenced raster, not a photo")
+    if not survey.photos and survey.orthomosaic is None:
+        raise nothing_usable(inputs, survey.skipped)
+    _set_strays_aside(survey)
+    survey.photos = dict(sorted(survey.photos.items(), key=lambda item: (str(item[1].taken), item[0])))
+    return survey
+
+
+def nothing_usable(inputs: Sequence[Path], skipped: dict[str, str]) -> InputError:
+    first_with = {reason: name for name, reason in reversed(skipped.items())}
+    causes = [
+        f"  {first_with[reason]}{f' and {count - 1} more' if count > 1 else ''}: {reason}"
+        for reason, count in Counter(skipped.values()).most_common(5)
+    ]
+    where = str(inputs[0]) + (" and the other inputs" if len(inputs) > 1 else "")
+    remedy = "Give the original, geotagged JPEGs from the drone's card, or a georeferenced orthomosaic."
+    return InputError("\n".join([f"{where}: nothing usable to map.", *causes, remedy]))
+
+
+def _usable_photo(path: Path) -> Photo:
+    if path.suffix.lower() in _RAW:
+        raise UnusableFile(path, "a raw file; use the JPEG taken with it")
+    if path.suffix.lower() not in _PHOTO:
+        raise UnusableFile(path, "not a photo")
+    photo = read_photo(path)
+    for fault, reason in (
+        (photo.thermal, "a thermal image"),
+        (photo.longitude is None, "has no position in its tags, and no georeferencing"),
+        (not photo.altitude, "has no altitude in its tags"),
+        (photo.lens is None, "has no usable focal length in its tags"),
+        ((photo.digital_zoom or 1) > 1.01, "taken with digital zoom, which leaves its focal length unknown"),
+        (min(photo.width, photo.height) < 200, "too small: a thumbnail"),
+    ):
+        if fault:
+            raise UnusableFile(path, reason)
+    return photo
+
+
+def _named_files(inputs: Sequence[Path]) -> dict[str, Path]:
+    """Each file once, by its path under the folder that holds all the inputs."""
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. Check the spelling, and that the card is mounted.")
+    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in inputs]))
+    files: dict[Path, Path] = {}
+    for path in (found for given in inputs for found in _walk(given)):
+        files.setdefault(path.resolve(), path)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{root}: more than {MAX_FILES:,} files. Give the folder of one survey.")
+    # A name that is not valid text could not be stored in the GeoPackage.
+    return {os.fsencode(p.relative_to(root).as_posix()).decode(errors="backslashreplace"): p for p in sorted(files.values())}
+
+
+def _walk(given: Path) -> Iterator[Path]:
+    if not given.is_dir():
+        yield given
+    visited = set()
+    for folder, subfolders, names in os.walk(given, followlinks=True):
+        visited.add(os.path.realpath(folder))
+        subfolders[:] = sorted(s for s in subfolders if s[0] != "." and os.path.realpath(Path(folder, s)) not in visited)
+        yield from (Path(folder, n) for n in sorted(names) if n[0] != "." and not n.lower().endswith(_NEVER_LISTED))
+
+
+def _set_strays_aside(survey: SurveyInputs) -> None:
+    """Second copies, and photos from another site or another visit, would corrupt the survey."""
+
+    def keep_largest(labels: Array, reason: str) -> None:
+        for name in np.array(list(survey.photos))[labels != np.bincount(labels).argmax()].tolist():
+            del survey.photos[name]
+            survey.skipped[name] = reason
+
+    originals: dict[tuple[object, ...], str] = {}
+    for name, photo in list(survey.photos.items()):
+        shot = (photo.taken, photo.longitude, photo.latitude, photo.altitude, photo.yaw, photo.path.stat().st_size)
+        if originals.setdefault(shot, name) != name:
+            del survey.photos[name]
+            survey.skipped[name] = f"a copy of {originals[shot]}"
+    if not survey.photos:
+        return
+    longitude, latitude = np.radians([(p.longitude, p.latitude) for p in survey.photos.values()]).T  # type: ignore[arg-type]
+    on_globe = np.column_stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)])
+    keep_largest(_clusters(_EARTH_RADIUS_M * on_globe, _SAME_SITE_M), "taken at another site; map it on its own")
+    days = [photo.taken.toordinal() if photo.taken else np.nan for photo in survey.photos.values()]
+    if np.isfinite(days).any():
+        days = np.nan_to_num(days, nan=np.nanquantile(days, 0.5, method="lower"))
+        keep_largest(_clusters(np.reshape(days, (-1, 1)), _SAME_VISIT_DAYS), "taken on another visit; map it on its own")
+
+
+def _clusters(points: Array, gap: float) -> Array:
+    """Labels that part points with about `gap` of nothing between them."""
+    spots, spot = np.unique(np.round(points / gap * 5), axis=0, return_inverse=True)
+    return connected_labels(len(spots), KDTree(spots).query_pairs(5, output_type="ndarray"))[spot.ravel()]

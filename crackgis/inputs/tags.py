@@ -1,0 +1,213 @@
+"""Reading a photo's EXIF and XMP tags."""
+
+import math
+import re
+import struct
+import warnings
+from collections.abc import Mapping
+from datetime import datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from PIL import ExifTags, Image
+
+from crackgis.errors import UnusableFile
+from crackgis.geometry.camera import Lens
+from crackgis.records import Photo
+
+MAX_PHOTO_PIXELS = 160_000_000
+_FULL_FRAME_DIAGONAL_MM = 43.27
+_GDAL_METADATA_TAG = 42112
+# Yaw, pitch and roll, best source first. The last is the `Camera` namespace, in which pitch 0 is straight down.
+_ANGLE_TAGS = ("Gimbal{}Degree", "CameraOrientationNED/{}", "Camera{}Degree", "{}")
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
+
+Tags = Mapping[str, Any]
+
+
+def read_photo(path: str | Path) -> Photo:
+    """Position, RTK state, gimbal angles and lens, from the header alone."""
+    path = Path(path)
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            size, exif, xmp = image.size, _exif(image), _xmp(image.info.get("xmp", b""))
+            single_band_of_counts = image.mode.startswith(("I", "F"))
+    except Image.DecompressionBombError:
+        raise UnusableFile(path, _too_large()) from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise UnusableFile(path, f"cannot be opened ({error.strerror})") from None
+    except (OSError, ValueError, SyntaxError, struct.error):
+        raise UnusableFile(path, "not a readable image; if it should be one, copy it from the card again") from None
+    if size[0] * size[1] > MAX_PHOTO_PIXELS or max(size) > 32000:
+        raise UnusableFile(path, _too_large())
+
+    longitude, latitude = _position(exif, xmp)
+    yaw, pitch, roll = _angles(xmp)
+    flag = _number(xmp, "RtkFlag") or 0
+    east, north, up = (_positive(xmp, f"RtkStd{axis}") for axis in ("Lon", "Lat", "Hgt"))
+    source = f"{xmp.get('ImageSource', '')} {xmp.get('CameraSource', '')} {xmp.get('BandName', '')}".lower()
+    model = _text(exif, "Model")
+    return Photo(
+        path=path,
+        width=size[0],
+        height=size[1],
+        make=_text(exif, "Make"),
+        model=model,
+        taken=_taken(exif, xmp),
+        thermal=bool(
+            single_band_of_counts
+            or re.search("infrared|lwir", source)
+            or model in ("FLIR", "XT2")
+            or (size == (640, 512) and re.search(r"\dT$", model or ""))
+        ),
+        longitude=longitude,
+        latitude=latitude,
+        altitude=_altitude(exif, xmp),
+        relative_altitude=_number(xmp, "RelativeAltitude"),
+        rtk="fixed" if flag == 50 else "float" if 32 <= flag < 50 else "none",
+        rtk_sigma_m=(east, north, up) if east and north and up else None,
+        yaw=yaw,
+        pitch=pitch,
+        roll=roll,
+        laser_range_m=_positive(xmp, "LRFTargetDistance") if xmp.get("LRFStatus", "Normal") == "Normal" else None,
+        focal_mm=_positive(exif, "FocalLength"),
+        digital_zoom=_positive(exif, "DigitalZoomRatio"),
+        lens=_lens(*size, exif, xmp),
+    )
+
+
+def _too_large() -> str:
+    return f"larger than a photo may be ({MAX_PHOTO_PIXELS // 10**6} megapixels, 32,000 px a side)"
+
+
+def _exif(image: Image.Image) -> Tags:
+    exif = image.getexif()
+    tags = {ExifTags.TAGS.get(key, ""): value for key, value in {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}.items()}
+    tags |= {ExifTags.GPSTAGS.get(key, ""): value for key, value in exif.get_ifd(ExifTags.IFD.GPSInfo).items()}
+    # GDAL keeps a converted photo's EXIF as text, with rationals in brackets.
+    for name, text in re.findall(r'name="EXIF_(\w+)">([^<]*)<', str(exif.get(_GDAL_METADATA_TAG, ""))):
+        parts = re.findall(r"\(([^)]*)\)", text) or [text]
+        tags.setdefault("ExifImageWidth" if name == "PixelXDimension" else name, parts if len(parts) > 1 else parts[0])
+    return tags
+
+
+def _xmp(packet: bytes) -> Tags:
+    """Properties by local name, whether attributes or elements; a struct's fields as `Struct/Field`."""
+    # Cutting out the RDF leaves any DOCTYPE behind, and with it entity expansion.
+    start, end = packet.find(b"<rdf:RDF"), packet.rfind(b"</rdf:RDF>")
+    try:
+        root = ElementTree.fromstring(packet[start:end] + b"</rdf:RDF>")
+    except ElementTree.ParseError:
+        return {}
+    tags: dict[str, str] = {}
+    pending = [(root, "")]
+    while pending:
+        element, path = pending.pop()
+        if not element.tag.startswith(_RDF):
+            path = f"{path}/{element.tag.rpartition('}')[2]}"[-200:]
+        for name, value in element.attrib.items():
+            tags[f"{path}/{name.rpartition('}')[2]}"[1:]] = value.strip()
+        if element.text and element.text.strip():
+            tags[path[1:]] = element.text.strip()
+        pending += [(child, path) for child in element]
+    return tags
+
+
+def _to_float(value: Any) -> float | None:
+    try:
+        number = float(Fraction(value) if isinstance(value, str) and "/" in value else value)
+    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _number(tags: Tags, *names: str) -> float | None:
+    return next((number for name in names if (number := _to_float(tags.get(name))) is not None), None)
+
+
+def _positive(tags: Tags, name: str) -> float | None:
+    number = _number(tags, name)
+    return number if number is not None and number > 0 else None
+
+
+def _text(tags: Tags, name: str) -> str | None:
+    return str(tags.get(name, "")).strip("\0 ") or None
+
+
+def _position(exif: Tags, xmp: Tags) -> tuple[float | None, float | None]:
+    """DJI's XMP is finer than its EXIF; Skydio's is coarser."""
+    for longitude, latitude in (
+        (_number(xmp, "GpsLongitude", "GpsLongtitude"), _number(xmp, "GpsLatitude")),
+        (_exif_degrees(exif, "GPSLongitude"), _exif_degrees(exif, "GPSLatitude")),
+        (_number(xmp, "Longitude"), _number(xmp, "Latitude")),
+    ):
+        # A camera without a fix writes zeros.
+        known = longitude is not None and latitude is not None and (longitude or latitude)
+        if known and abs(longitude or 0) <= 180 and abs(latitude or 0) <= 90:
+            return longitude, latitude
+    return None, None
+
+
+def _exif_degrees(exif: Tags, name: str) -> float | None:
+    match [_to_float(part) for part in exif[name]] if isinstance(exif.get(name), tuple | list) else None:
+        case [float(degrees), float(minutes), float(seconds)]:
+            return (degrees + minutes / 60 + seconds / 3600) * (-1 if _text(exif, name + "Ref") in ("S", "W") else 1)
+    return None
+
+
+def _altitude(exif: Tags, xmp: Tags) -> float | None:
+    from_xmp, from_exif = _number(xmp, "AbsoluteAltitude"), _number(exif, "GPSAltitude")
+    if from_xmp is not None or from_exif is None:
+        return from_xmp
+    return -from_exif if exif.get("GPSAltitudeRef") in (1, b"\x01", "0x01") else from_exif
+
+
+def _angles(xmp: Tags) -> tuple[float | None, float | None, float | None]:
+    for pattern in _ANGLE_TAGS:
+        yaw, pitch, roll = (_number(xmp, pattern.format(angle)) for angle in ("Yaw", "Pitch", "Roll"))
+        if yaw is not None and pitch is not None:
+            return yaw, pitch - 90 if pattern == "{}" else pitch, roll or 0.0
+    return None, None, None
+
+
+def _taken(exif: Tags, xmp: Tags) -> datetime | None:
+    for text in (exif.get("DateTimeOriginal"), exif.get("DateTimeDigitized"), xmp.get("CreateDate")):
+        fields = [int(field) for field in re.findall(r"\d{1,4}", str(text))[:6]]
+        try:
+            taken = datetime(*fields)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            continue
+        if taken.year > 1980:  # earlier is a clock that was never set
+            return taken
+    return None
+
+
+def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
+    """The maker's calibration where it fits these pixels, else a pinhole from the focal length."""
+    cx, cy = (width - 1) / 2, (height - 1) / 2
+    # A resized copy keeps the full-size camera's tags.
+    full_width = 2 * (_positive(xmp, "CalibratedOpticalCenterX") or 0) or _positive(exif, "ExifImageWidth") or width
+    shrink = width / full_width
+    nominal = None
+    if f35 := _positive(exif, "FocalLengthIn35mmFilm"):
+        nominal = f35 * math.hypot(width, height) / _FULL_FRAME_DIAGONAL_MM
+    elif (focal_mm := _positive(exif, "FocalLength")) and (density := _positive(exif, "FocalPlaneXResolution")):
+        unit_mm = {3: 10.0, 4: 1.0}.get(int(_number(exif, "FocalPlaneResolutionUnit") or 2), 25.4)
+        nominal = focal_mm * density / unit_mm * shrink
+
+    def fits(focal_px: float) -> bool:
+        return width >= height and (abs(focal_px / nominal - 1) < 0.15 if nominal else 0.2 < focal_px / width < 50)
+
+    focal = (_positive(xmp, "CalibratedFocalLength") or 0) * shrink
+    match [_to_float(part) for part in str(xmp.get("DewarpData")).rpartition(";")[2].split(",")]:
+        case [float(fx), float(fy), float(dx), float(dy), float(k1), float(k2), float(p1), float(p2), float(k3)] if (
+            fits(fx * shrink) and fits(fy * shrink)
+        ):
+            if _number(xmp, "DewarpFlag") != 1:
+                centre = cx + dx * shrink, cy + dy * shrink
+                return Lens(width, height, fx * shrink, fy * shrink, *centre, k1, k2, p1, p2, k3, calibrated=True)
+            focal = fx * shrink  # the camera has removed the distortion itself
+    chosen = focal if fits(focal) else nominal
+    return Lens(width, height, chosen, chosen, cx, cy) if chosen and 0.1 < chosen / width < 200 else None

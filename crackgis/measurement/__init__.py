@@ -1,0 +1,1 @@
+"""Probability to centrelines and widths, and their fusion across images."""

@@ -1,0 +1,82 @@
+"""One image's crack pixels to measured centrelines on a face."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from scipy.ndimage import median_filter
+
+from crackgis.arrays import Array, connected_labels, norm, smooth_line, stations, tangents
+from crackgis.measurement.graph import SPUR_PX, chain_edges, chains, degrees, prune
+from crackgis.measurement.skeleton import skeleton_graph
+from crackgis.measurement.width import widths_px
+from crackgis.records import Sighting
+
+# (N, 2) pixels to their (N, 2) face coordinates and (N, 3) world positions.
+Lift = Callable[[Array], tuple[Array, Array]]
+
+CHIP_PX = 256
+_SHORTEST_PIECE_PX = 8
+_TANGENT_SIGMA_PX = 3.0
+
+
+def trace(rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Crack pixels, in row-major order, to a centreline graph in pixels, without spurs and specks."""
+    points, edges = skeleton_graph(rows, columns)
+    # Bumps on a thick outline grow spurs about as long as it is thick.
+    thickness_px = len(rows) / max(len(points), 1)
+    edges = prune(points, edges, np.full(len(points), max(SPUR_PX, 1.5 * thickness_px)))
+    piece = connected_labels(len(points), edges)[edges[:, 0]]
+    return points, edges[np.bincount(piece)[piece] >= _SHORTEST_PIECE_PX]
+
+
+def sight(source: str, rgb: Array, points: Array, edges: Array, probability: Array, lift: Lift) -> Sighting | None:
+    """Measures a traced graph along its whole length and lifts it. None where there is nothing."""
+    runs = chains(len(points), edges)
+    if not runs:
+        return None
+    degree = degrees(len(points), edges)
+    along = np.zeros_like(points)
+    for i, run in enumerate(runs):
+        along[run] = tangents(smooth_line(points[run], _TANGENT_SIGMA_PX))
+        # Neighbouring profiles overlap, so every second one holds all there is to know.
+        runs[i] = np.append(run[:-1:2], run[-1])
+    kept = np.unique(np.concatenate(runs))
+    runs = [np.searchsorted(kept, run) for run in runs]
+    points, along, degree, probability = points[kept], along[kept], degree[kept], probability[kept]
+
+    width_px = widths_px(rgb, points, along)
+    weight = np.ones(len(points))
+    for run in runs:
+        # The median drops the profiles that cross a pore or a pebble.
+        width_px[run] = median_filter(width_px[run], 5, mode="mirror")
+        distance = stations(points[run])
+        for end, away in ((run[0], distance), (run[-1], distance[-1] - distance)):
+            if degree[end] > 2:
+                weight[run[away < 6 + 1.5 * max(width_px[end], width_px[run].max())]] = 1e-3
+
+    (uv, _, _), (world, world_x, world_y) = (
+        np.split(part, 3) for part in lift(np.concatenate([points, points + (1, 0), points + (0, 1)]))
+    )
+    # On the surface a pixel is a parallelogram. Its height over the crack's direction scales the width.
+    step_x, step_y = world_x - world, world_y - world
+    gsd_mm = 1000 * norm(np.cross(step_x, step_y)) / norm(step_x * along[:, :1] + step_y * along[:, 1:]).clip(1e-12)
+    on_face = gsd_mm > 0  # NaN where a ray misses
+    edges = chain_edges(runs)
+    edges = (np.cumsum(on_face) - 1)[edges[on_face[edges].all(axis=1)]]
+    if not len(edges):
+        return None
+    points, uv, width_mm, weight, gsd_mm, probability = (
+        values[on_face] for values in (points, uv, width_px * gsd_mm, weight, gsd_mm, probability)
+    )
+    piece = connected_labels(len(points), edges)
+    by_width = np.lexsort((width_mm * weight, piece))
+    widest = by_width[np.cumsum(np.bincount(piece)) - 1]
+    chips = [_chip(rgb, point) for point in points[widest]]
+    return Sighting(source, uv, edges, width_mm, weight, gsd_mm, probability, piece, chips)
+
+
+def _chip(rgb: Array, centre_xy: Array) -> bytes:
+    left, top = np.maximum(np.minimum(centre_xy - CHIP_PX / 2, np.array(rgb.shape[1::-1]) - CHIP_PX), 0).astype(int)
+    crop = cv2.cvtColor(rgb[top : top + CHIP_PX, left : left + CHIP_PX], cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", crop, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

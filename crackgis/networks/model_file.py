@@ -1,0 +1,75 @@
+"""The model file: safetensors holding the weights, their settings and an ONNX graph of the same network.
+
+The graph lets the CPU runtime start without importing torch. Loading runs no code from the file.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from crackgis.arrays import Array
+from crackgis.errors import InputError
+from crackgis.files import publishing
+
+FORMAT_VERSION = 1
+_GRAPH_KEY = "graph.onnx"
+
+
+@dataclass(frozen=True)
+class Model:
+    network: str
+    settings: dict[str, Any]
+    weights: dict[str, Array]
+    onnx_graph: bytes
+    training: dict[str, Any]  # how it was trained, for the record
+    # The least and greatest input of each convolution in the graph. With them it can run in int8.
+    activation_ranges: list[list[float]] = field(default_factory=list)
+
+    @property
+    def version(self) -> str:
+        return f"{self.network}-{hashlib.sha256(self.onnx_graph).hexdigest()[:12]}"
+
+
+def model_path(model: str | Path | None) -> Path:
+    """The file for a path, or for None or `default` the shipped one."""
+    if model is None or model == "default":
+        from crackgis import models
+
+        return Path(models.__file__).with_name("default.safetensors")
+    return Path(model).resolve()
+
+
+def load_model(model: str | Path | None) -> Model:
+    path = model_path(model)
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            header = json.loads((file.metadata() or {})["crackgis"])
+            weights = {name: file.get_tensor(name) for name in list(file.keys())}
+        if header["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: this model was written by a newer crackgis. Upgrade crackgis to use it.")
+        graph = weights.pop(_GRAPH_KEY).tobytes()
+        ranges = header.get("activation_ranges", [])
+        return Model(header["network"], header["settings"], weights, graph, header["training"], ranges)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such model file. Leave out --model to use the default.") from None
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError):
+        raise InputError(f"{path}: not a crackgis model. Give a file written by `crackgis train`.") from None
+
+
+def save_model(model: Model, path: Path) -> None:
+    header = {
+        "format_version": FORMAT_VERSION,
+        "network": model.network,
+        "settings": model.settings,
+        "training": model.training,
+        "activation_ranges": model.activation_ranges,
+    }
+    tensors = {**model.weights, _GRAPH_KEY: np.frombuffer(model.onnx_graph, np.uint8)}
+    with publishing(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors, {"crackgis": json.dumps(header)}))

@@ -1,0 +1,1 @@
+"""The GeoPackage, its styles and the orthomosaic file."""

@@ -1,0 +1,107 @@
+"""What a finished GeoPackage holds, in numbers and in plain words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from crackgis.assessment.severity import GRADES, STANDARD
+from crackgis.outputs.geopackage import query
+
+_COUNTED = "FROM cracks WHERE review IS NOT 'rejected'"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Rejected cracks count nowhere."""
+
+    output: Path
+    image: Path | None
+    already_done: bool  # nothing was run: the file already held this result
+    face: str
+    photos_used: int
+    skipped: dict[str, str]  # file: reason
+    cracks: int
+    length_m: float
+    by_severity: dict[int, tuple[int, float]]  # count and length
+    widest_mm: float | None
+    widest_id: str | None
+    unresolved: int
+    borderline: int
+    searched_m2: float
+    gsd_mm: float | None
+    min_width_mm: float | None  # the smallest crack visible on nine tenths of the searched area
+    scale_source: str
+    warnings: list[str]
+
+
+def read_summary(path: Path, already_done: bool = False) -> Summary:
+    (survey,), (face,) = query(path, "SELECT * FROM survey"), query(path, "SELECT face, image FROM faces LIMIT 1")
+    (total,) = query(
+        path,
+        "SELECT count(*) n, total(length_m) length_m, max(width_max_mm) widest_mm, crack_id, "
+        f"total(NOT width_resolved) unresolved, total(borderline) borderline {_COUNTED}",
+    )
+    graded = query(path, f"SELECT severity, count(*), total(length_m) {_COUNTED} GROUP BY 1")
+    searched = query(path, "SELECT area_m2, gsd_mm, min_width_mm FROM coverage WHERE n_views > 0 ORDER BY 3")
+    area_m2 = sum(part["area_m2"] for part in searched)
+    covered_m2, min_width_mm = 0.0, None
+    for part in searched:
+        if covered_m2 < 0.9 * area_m2:
+            covered_m2, min_width_mm = covered_m2 + part["area_m2"], part["min_width_mm"]
+    return Summary(
+        output=path,
+        image=(path.parent / face["image"]).resolve() if face["image"] else None,
+        already_done=already_done,
+        face=face["face"],
+        photos_used=query(path, "SELECT count(*) FROM photos WHERE status = 'used'")[0][0],
+        skipped={name: why for name, why in query(path, "SELECT photo, reason FROM photos WHERE status = 'skipped'")},
+        cracks=total["n"],
+        length_m=total["length_m"],
+        by_severity={severity: (n, length_m) for severity, n, length_m in graded if severity in GRADES},
+        widest_mm=total["widest_mm"],
+        widest_id=total["crack_id"],
+        unresolved=int(total["unresolved"]),
+        borderline=int(total["borderline"]),
+        searched_m2=area_m2,
+        gsd_mm=sum(part["area_m2"] * part["gsd_mm"] for part in searched) / area_m2 if area_m2 else None,
+        min_width_mm=min_width_mm,
+        scale_source=survey["scale_source"],
+        warnings=(survey["warnings"] or "").splitlines(),
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def skipped_lines(skipped: dict[str, str]) -> list[str]:
+    if not skipped:
+        return []
+    return ["", f"Skipped {counted(len(skipped), 'file')}:", *(f"  {name}: {why}" for name, why in skipped.items())]
+
+
+def in_words(summary: Summary) -> str:
+    s = summary
+    source = counted(s.photos_used, "photo") if s.photos_used else "the orthomosaic"
+    lines = [f"Already done: {s.output.name} holds the result of these inputs and options.", ""] * s.already_done
+    lines.append(f"Mapped a {s.face} from {source}. Scale comes from {s.scale_source}.")
+    if s.gsd_mm is None:
+        lines.append("No part of it could be searched for cracks. That does not mean that it is sound.")
+    else:
+        lines.append(
+            f"Searched {s.searched_m2:,.1f} m2 at {s.gsd_mm:.2f} mm per pixel. "
+            f"Cracks finer than about {s.min_width_mm:.2f} mm would be missed."
+        )
+        lines += ["", f"Found {counted(s.cracks, 'crack')}" + (f", {s.length_m:,.2f} m in all." if s.cracks else ".")]
+    if s.by_severity:
+        lines.append(f"By greatest width ({STANDARD}):")
+        for severity, (count, length_m) in sorted(s.by_severity.items(), reverse=True):
+            lines.append(f"  {GRADES[severity]:9}{counted(count, 'crack'):>13}{length_m:10,.2f} m")
+        lines.append(f"The widest is {s.widest_id}, at {s.widest_mm:.2f} mm.")
+    if s.borderline:
+        lines.append(f"Close to a grade's limit, and worth gauging: {counted(s.borderline, 'crack')}.")
+    if s.unresolved:
+        lines.append(f"Too fine for the pixels, so the width is only rough: {counted(s.unresolved, 'crack')}.")
+    lines += [line for warning in s.warnings for line in ("", f"Note: {warning}")]
+    lines += skipped_lines(s.skipped)
+    lines += ["", "Open in QGIS, and review each crack before you sign:", f"  {s.output}"]
+    return "\n".join(lines + [f"  {s.image}"] * bool(s.image))

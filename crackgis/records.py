@@ -1,0 +1,116 @@
+"""The records that pass between stages.
+
+Frames: *pixels* have x right and y down, with (0, 0) the centre of the first pixel. *World* is a local
+east-north-up frame in true metres. *Face* coordinates (u, v) are metres on one surface.
+"""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+import pyproj
+from affine import Affine
+
+from crackgis.arrays import Array
+from crackgis.geometry.camera import Lens
+from crackgis.geometry.coverage import Coverage
+from crackgis.geometry.face import Face
+from crackgis.geometry.frames import LocalFrame
+
+
+@dataclass(frozen=True)
+class Photo:
+    """What a photo's tags say. Angles are degrees as DJI's gimbal gives them (down is pitch -90); unknown is None."""
+
+    path: Path
+    width: int
+    height: int
+    make: str | None
+    model: str | None
+    taken: datetime | None
+    thermal: bool
+    longitude: float | None
+    latitude: float | None
+    altitude: float | None  # metres, in the photo's own datum
+    relative_altitude: float | None  # above take-off: never a source of scale
+    rtk: str  # `fixed`, `float` or `none`
+    rtk_sigma_m: tuple[float, float, float] | None  # east, north, up
+    yaw: float | None
+    pitch: float | None
+    roll: float | None
+    laser_range_m: float | None
+    focal_mm: float | None
+    digital_zoom: float | None
+    lens: Lens | None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The centrelines that one image shows, lifted onto a face: a graph with a measurement at each point."""
+
+    source: str  # the photo's name, or the orthomosaic's
+    points_uv: Array  # (N, 2)
+    edges: Array  # (E, 2) indices of points
+    width_mm: Array  # (N,)
+    weight: Array  # (N,) 1 for a clean profile, near 0 where another branch crosses it
+    gsd_mm: Array  # (N,) the size of a pixel across the crack
+    probability: Array  # (N,)
+    chip_index: Array  # (N,) into `chips`
+    chips: list[bytes]  # JPEG crops
+
+
+@dataclass(frozen=True)
+class Crack:
+    lines_uv: list[Array]  # the trunk's and branches' smoothed centrelines
+    length_m: float
+    width_mean_mm: float
+    width_max_mm: float
+    width_sigma_mm: float
+    width_resolved: bool
+    widths_uv: Array  # (K, 2) the middle of each 2 cm stretch
+    widths_mm: Array  # (K,) its mean width
+    confidence: float
+    gsd_mm: float
+    n_views: int
+    source: str  # the image that shows its widest stretch best
+    chip: bytes | None
+
+
+@dataclass(frozen=True)
+class PhotoRow:
+    """What became of one input file."""
+
+    name: str
+    reason: str | None = None  # why it was skipped
+    world: Array | None = None
+    pose_source: str | None = None
+    angles: tuple[float | None, float | None, float | None] = (None, None, None)
+    range_m: float | None = None
+    gsd_mm: float | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A face's image: a file, or JPEG bytes."""
+
+    content: Path | bytes
+    corner_to_uv: Affine
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Everything that a GeoPackage is written from."""
+
+    frame: LocalFrame
+    crs: pyproj.CRS  # of the output
+    face: Face
+    cracks: list[Crack]
+    coverage: list[Coverage]
+    photos: list[PhotoRow]
+    image: Picture | None
+    thumbnail: Picture
+    date: date | None
+    height_datum: str | None
+    scale_source: str
+    scale_sigma: float | None
+    warnings: list[str]

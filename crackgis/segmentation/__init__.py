@@ -1,0 +1,1 @@
+"""Pixels to crack probability: tiling and the CPU and GPU runtimes."""

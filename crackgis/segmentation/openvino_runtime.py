@@ -1,0 +1,88 @@
+"""Running a model on the CPU through OpenVINO."""
+
+import platform
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from crackgis.arrays import Array
+from crackgis.networks.model_file import Model
+
+# OpenVINO's converter reports usage to Intel as soon as it is imported. We do not need it, and `import openvino`
+# goes on without it when its import fails, which None in `sys.modules` makes it do.
+_CONVERTER = "openvino.tools.ovc"
+sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+try:
+    import openvino as ov
+    from openvino import opset13 as ops
+finally:
+    if sys.modules[_CONVERTER] is None:
+        del sys.modules[_CONVERTER]
+
+
+class OpenVinoRuntime:
+    """`precision` is `int8`, `bf16` or `f32`; by default the fastest that the CPU runs. For one thread's use."""
+
+    def __init__(self, model: Model, threads: int, precision: str | None = None) -> None:
+        core = ov.Core()
+        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        if precision is None:
+            x86 = platform.machine().lower() in ("x86_64", "amd64")
+            precision = "int8" if x86 and model.activation_ranges else "bf16" if has_bf16 else "f32"
+        graph = core.read_model(model.onnx_graph)
+        if precision == "int8":
+            # Every CPU with bf16 has VNNI. Without VNNI, sums of full 8-bit products overflow 16 bits.
+            _quantise(graph, model.activation_ranges, weight_bits=8 if has_bf16 else 7)
+        probability = ops.sigmoid(graph.get_results()[0].input_value(0))
+        levels = ops.convert(ops.add(ops.multiply(probability, np.float32(255)), np.float32(0.5)), "u8")
+        settings = {
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+            "ENABLE_CPU_PINNING": False,  # or every worker would be pinned to the first core
+        }
+        compiled = core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters())), "CPU", settings)
+        self.request = compiled.create_infer_request()
+
+    def __call__(self, rgb: Array) -> Array:
+        return self.request.infer([rgb[None]], share_inputs=True)[0][0, 0]
+
+
+def calibrated(model: Model, tiles: Iterable[Array]) -> Model:
+    """The model with the range of each convolution's input over typical tiles."""
+    core = ov.Core()
+    graph = core.read_model(model.onnx_graph)
+    probe = ov.Model([node.input_value(0) for node in _convolutions(graph)], graph.get_parameters())
+    compiled = core.compile_model(_taking_pixels(probe), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    extremes = np.array([[(a.min(), a.max()) for a in compiled([tile[None]]).to_tuple()] for tile in tiles])
+    # Clipping the few strongest responses leaves finer steps for the faint ones, which are the hairlines.
+    low, high = extremes[..., 0].min(axis=0), np.quantile(extremes[..., 1], 0.9, axis=0)
+    return replace(model, activation_ranges=np.column_stack([low, high]).tolist())
+
+
+def _convolutions(graph: Any) -> list[Any]:
+    """In the order of their ONNX names, which does not depend on OpenVINO's version."""
+    found = (node for node in graph.get_ordered_ops() if node.get_type_name() == "Convolution")
+    return sorted(found, key=lambda node: node.get_friendly_name())
+
+
+def _quantise(graph: Any, ranges: list[list[float]], weight_bits: int) -> None:
+    for node, (low, high) in zip(_convolutions(graph), ranges, strict=True):
+        if low < 0:
+            high = max(high, -low * 127 / 128)
+        bounds = np.float32(-high * 128 / 127 if low < 0 else 0), np.float32(max(high, 1e-6))
+        node.input(0).replace_source_output(ops.fake_quantize(node.input_value(0), *bounds, *bounds, 256).output(0))
+        kernels = node.input_value(1).get_node().data
+        peak = np.maximum(np.abs(kernels).max(axis=(1, 2, 3), keepdims=True), 1e-12) * 2 ** (8 - weight_bits)
+        quantised = ops.fake_quantize(node.input_value(1), -peak, peak, -peak, peak, 255)
+        node.input(1).replace_source_output(quantised.output(0))
+
+
+def _taking_pixels(graph: Any) -> Any:
+    """The graph with (1, H, W, 3) uint8 input."""
+    steps = ov.preprocess.PrePostProcessor(graph)
+    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+    steps.input().model().set_layout(ov.Layout("NCHW"))
+    return steps.build()

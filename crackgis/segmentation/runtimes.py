@@ -1,0 +1,46 @@
+"""Choosing a runtime for a device."""
+
+import platform
+import shutil
+import threading
+from pathlib import Path
+
+from crackgis.errors import InputError
+from crackgis.networks.model_file import load_model, model_path
+from crackgis.segmentation.tiling import Runtime
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+_this_thread = threading.local()
+
+
+def resolve_device(device: str) -> str:
+    """`cpu`, `cuda` or `mps`. Importing torch takes seconds, so it is asked only where a GPU may be present."""
+    if device not in DEVICES:
+        raise InputError(f"There is no device called '{device}'. Choose from: {', '.join(DEVICES)}.")
+    apple_silicon = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if device == "cpu" or (device == "auto" and not apple_silicon and not shutil.which("nvidia-smi")):
+        return "cpu"
+    from crackgis.networks.torch_models import torch_device
+
+    return torch_device(device).type
+
+
+def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runtime:
+    """The calling thread's runtime, kept between calls. `threads` 0 uses every core."""
+    path = model_path(model)
+    key = (path, path.is_file() and path.stat().st_mtime_ns, device, threads)
+    if getattr(_this_thread, "key", None) != key:
+        _this_thread.runtime = _open(path, resolve_device(device), threads)
+        _this_thread.key = key
+    return _this_thread.runtime
+
+
+def _open(path: Path, device: str, threads: int) -> Runtime:
+    if device == "cpu":
+        from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
+
+        return OpenVinoRuntime(load_model(path), threads)
+    from crackgis.networks.torch_models import to_network, torch_device
+    from crackgis.segmentation.torch_runtime import TorchRuntime
+
+    return TorchRuntime(to_network(load_model(path)), torch_device(device))

@@ -1,0 +1,1 @@
+"""Labelled data, rendered examples, metrics and the training loop."""
