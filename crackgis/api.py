@@ -50,8 +50,8 @@ def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":
         return np.column_stack([uv, np.zeros(len(uv))])
 
     flags = mask if mask.dtype == bool else mask > max(float(np.nanmax(mask)), 1) / 2
-    points, edges = trace(*np.divmod(np.flatnonzero(flags), mask.shape[1]))
-    seen = sight("", rgb, points, edges, np.ones(len(points)), lambda xy: (xy * pixel_m, to_world(xy * pixel_m)))
+    skeleton = trace(*np.divmod(np.flatnonzero(flags), mask.shape[1]))
+    seen = sight("", rgb, skeleton, np.ones(len(skeleton.points)), lambda xy: (xy * pixel_m, to_world(xy * pixel_m)))
     cracks = find_cracks([seen] if seen else [], to_world)
     return geopandas.GeoDataFrame(
         {name: np.array([getattr(crack, name) for crack in cracks], kind) for name, kind in _COLUMNS.items()},

@@ -30,12 +30,15 @@ def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> 
 
 
 def run_demo(output: Path) -> None:
-    from crackgis.simulation.demo import write_demo_flight
+    from crackgis.simulation.flight import Flight, write_flight
+    from crackgis.simulation.scene import Cracking
 
+    photos = output / "simulated-photos"  # not a name under which real photos would be lying
     print("This is a SIMULATED flight over a simulated deck. None of it is a real structure.", flush=True)
     with reporter("bar") as report:
-        truth = write_demo_flight(output / "photos", partial(report, "Simulating photos"))
-    run_map([output / "photos"], output / "demo.gpkg", "bar", overwrite=True)
+        flight = Flight(photos_per_strip=8, cracking=Cracking(per_m2=1.6, width_mm=(0.3, 3.0), length_m=(0.4, 1.6)))
+        truth = write_flight(photos, flight, partial(report, "Simulating photos"))
+    run_map([photos], output / "demo.gpkg", "bar", overwrite=True)
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 
 

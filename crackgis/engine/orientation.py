@@ -11,7 +11,7 @@ from crackgis.engine.job import Job
 from crackgis.engine.tasks import task
 from crackgis.errors import InputError, UnusableFile
 from crackgis.geometry.frames import WGS84, LocalFrame
-from crackgis.geometry.matching import Features, Match, candidate_pairs, find_features, match
+from crackgis.geometry.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, match
 from crackgis.geometry.placement import Placement, place
 from crackgis.geometry.priors import Priors, priors_from_tags
 from crackgis.geometry.views import CELL_PX, ViewPlan, plan_views
@@ -49,7 +49,9 @@ def orient(job: Job) -> Orientation:
     priors = priors_from_tags(photos, frame.from_map(fixes, fix_crs), job.options.distance)
 
     pairs = candidate_pairs(priors.centres, priors.rotations)
-    glances, matches = _match(job, "Matching photos", photos, range(len(photos)), pairs, priors, _QUICK_SIDE_PX)
+    # A handful of photos hold each other only weakly, so they need the most exact matches.
+    side_px = _QUICK_SIDE_PX if len(photos) > FEW_PHOTOS else _CAREFUL_SIDE_PX
+    glances, matches = _match(job, "Matching photos", photos, range(len(photos)), pairs, priors, side_px)
     damaged = {i: glance for i, glance in glances.items() if isinstance(glance, str)}
     thumbnails = {i: glance.thumbnail for i, glance in glances.items() if isinstance(glance, _Glance)}
     if not thumbnails:
@@ -61,7 +63,7 @@ def orient(job: Job) -> Orientation:
     pairs = [(int(usable[i]), int(usable[j])) for i, j in candidate_pairs(priors.centres[usable], priors.rotations[usable])]
     firm = [pair for pair, found in matches.items() if len(found.pixels) >= _FIRM_MATCHES]
     piece = connected_labels(len(photos), np.array(firm, int).reshape(-1, 2))
-    pairs = [(i, j) for i, j in pairs if piece[i] != piece[j]]
+    pairs = [(i, j) for i, j in pairs if piece[i] != piece[j] and side_px < _CAREFUL_SIDE_PX]
     again = sorted({i for pair in pairs for i in pair})
     matches |= _match(job, "Matching again, more closely", photos, again, pairs, priors, _CAREFUL_SIDE_PX)[1]
 

@@ -114,5 +114,5 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     def believed(row: Array, column: Array) -> Array:
         return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
 
-    sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, lift, options, believed)
+    sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, gsd_mm, lift, options, believed)
     return _Result(sightings, shown[own] >= 0.5, gsd_mm, part)

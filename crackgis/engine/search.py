@@ -1,6 +1,7 @@
 """Searching one image for cracks: the step that photos and orthomosaics share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from crackgis.engine.options import Options
 from crackgis.geometry.face import Face
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import Lift, sight, trace
+from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
 from crackgis.segmentation.runtimes import runtime_for
 from crackgis.segmentation.tiling import BLOCK_PX, crack_levels
 
 _FOLLOW_LEVEL = 77  # 0.3: a crack is followed through faint stretches,
 _START_LEVEL = 128  # 0.5: but only from where the model says that it is one
+_COARSEST_REDUCED_MM = 6.0  # a reduced copy coarser than this could only add joints and gaps
 _SHORTEST_CRACK_PX = 40
 _LEAST_CONFIDENCE = 0.55
 
@@ -23,6 +26,7 @@ def search(
     source: str,
     rgb: Array,
     wanted_blocks: Array,
+    gsd_mm: float,
     lift: Lift,
     options: Options,
     believed: Callable[[Array, Array], Array] = lambda rows, columns: np.ones(len(rows), bool),
@@ -30,14 +34,19 @@ def search(
     """`believed` says which crack pixels, given as rows and columns, to keep."""
     if not wanted_blocks.any():
         return []
-    levels = crack_levels(runtime_for(options.model, options.device, threads=1), rgb, wanted_blocks)
+    runtime = runtime_for(options.model, options.device, threads=1)
+    levels = crack_levels(runtime, rgb, wanted_blocks)
+    for reduction in (4, 16):
+        if reduction * gsd_mm <= _COARSEST_REDUCED_MM:
+            add_wide_cracks(levels, rgb, wanted_blocks, runtime, reduction)
     rows, columns = np.divmod(np.flatnonzero(levels >= _FOLLOW_LEVEL), levels.shape[1])
     keep = wanted_blocks[rows // BLOCK_PX, columns // BLOCK_PX] & believed(rows, columns)
-    points, edges = trace(rows[keep], columns[keep])
+    skeleton = trace(rows[keep], columns[keep])
+    points, edges = skeleton.points, skeleton.edges
     level = levels[points[:, 1].astype(int), points[:, 0].astype(int)]
     piece = connected_labels(len(points), edges)
     edges = edges[np.isin(piece[edges[:, 0]], piece[level >= _START_LEVEL])]
-    seen = sight(source, rgb, points, edges, level / 255, lift)
+    seen = sight(source, rgb, replace(skeleton, edges=edges), level / 255, lift)
     return [seen] if seen else []
 
 

@@ -1,9 +1,10 @@
 """Bundle adjustment with the tags as priors.
 
-A calibrated lens is held fixed. So is every focal length, because over a flat face it trades against range.
-Only the radial distortion of a lens without a calibration is solved.
+The focal length is held, because over a flat face it trades against range. The lens's shape is refined: a
+calibration only within the little that lenses drift, and the radial distortion of any other lens freely.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,15 +19,21 @@ from crackgis.geometry.camera import Lens
 from crackgis.geometry.priors import HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
 
 _OUTLIER_SIGMAS = 6.0
-_DISTORTION_SIGMA = 0.2
+# How far each term of `_shape` may stray from the tags, by whether the lens is calibrated.
+_SHAPE_SIGMA = {
+    True: np.array([0.001, 0.001, 0.001, 0.005, 0.005, 0.0002, 0.0002]),
+    False: np.array([0.001, 0.003, 0.003, 0.2, 0.2, 0.001, 0.001]),
+}
 
 
 def adjust(block: Block, priors: Priors) -> Block:
     """The adjusted block, without the observations that do not fit it."""
+    tagged_lenses = block.lenses
     for iterations, enough in ((40, 1e-2), (20, 1e-3)):
         if len(block.points):
-            block = _Problem(block, priors).solve(iterations, enough)
-            misfit = norm(_Problem(block, priors).residuals(block))
+            problem = _Problem(block, priors, tagged_lenses)
+            block = problem.solve(iterations, enough)
+            misfit = norm(problem.residuals(block))
             block = block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
     return block
 
@@ -45,12 +52,14 @@ class _Normal:
 class _Problem:
     """Levenberg-Marquardt under a Cauchy loss. Each photo has six unknowns: a turn in its own axes and a shift."""
 
-    def __init__(self, block: Block, priors: Priors) -> None:
+    def __init__(self, block: Block, priors: Priors, tagged_lenses: Sequence[Lens]) -> None:
         self.start, self.priors = block, priors
-        distinct = list(dict.fromkeys(block.lenses))
-        self.lens_of_photo = np.array([distinct.index(lens) for lens in block.lenses])
+        distinct = list(dict.fromkeys(tagged_lenses))
+        self.lens_of_photo = np.array([distinct.index(lens) for lens in tagged_lenses])
         self.first_photo = np.unique(self.lens_of_photo, return_index=True)[1]
         self.rows_by_lens = [np.flatnonzero(self.lens_of_photo[block.photo] == i) for i in range(len(distinct))]
+        self.tagged_shape = np.concatenate([_shape(lens) for lens in distinct])
+        self.shape_sigma = np.concatenate([_SHAPE_SIGMA[lens.calibrated] for lens in distinct])
         self.pose_count = 6 * len(block.centres)
 
     def solve(self, iterations: int, enough: float) -> Block:
@@ -70,7 +79,7 @@ class _Problem:
 
     def residuals(self, block: Block) -> Array:
         """(M, 2) reprojection errors in sigmas."""
-        return (self._to_pixels(block, self._ideal(block)[0]) - block.pixels) / block.sigma_px[:, None]
+        return (self._to_pixels(self._lenses(block), self._ideal(block)[0]) - block.pixels) / block.sigma_px[:, None]
 
     def _lenses(self, block: Block) -> list[Lens]:
         return [block.lenses[i] for i in self.first_photo]
@@ -80,9 +89,9 @@ class _Problem:
         local[:, 2] = np.maximum(local[:, 2], 0.2 * norm(local) + 1e-12)  # a stray point stays in front
         return local[:, :2] / local[:, 2:], local
 
-    def _to_pixels(self, block: Block, ideal: Array) -> Array:
+    def _to_pixels(self, lenses: list[Lens], ideal: Array) -> Array:
         pixels = np.empty_like(ideal)
-        for lens, rows in zip(self._lenses(block), self.rows_by_lens, strict=True):
+        for lens, rows in zip(lenses, self.rows_by_lens, strict=True):
             pixels[rows] = lens.to_pixels(ideal[rows])
         return pixels
 
@@ -98,32 +107,32 @@ class _Problem:
             terms.append(((seen - priors.rotations[:, :, world_axis]) / sigma, turn / sigma, priors.angle_weight))
         return terms
 
-    def _distortion(self, block: Block) -> Array:
-        return np.array([(0, 0) if lens.calibrated else (lens.k1, lens.k2) for lens in self._lenses(block)]).ravel()
+    def _shape_miss(self, block: Block) -> Array:
+        return (np.concatenate([_shape(lens) for lens in self._lenses(block)]) - self.tagged_shape) / self.shape_sigma
 
     def _cost(self, block: Block, bend: float) -> float:
         cost = bend**2 * np.log1p((norm(self.residuals(block)) / bend) ** 2).sum()
         for miss, _, weight in self._prior_terms(block):
             cost += 16 * weight @ np.log1p((norm(miss) / 4) ** 2)
-        return float(np.nan_to_num(cost + ((self._distortion(block) / _DISTORTION_SIGMA) ** 2).sum(), nan=np.inf))
+        return float(np.nan_to_num(cost + (self._shape_miss(block) ** 2).sum(), nan=np.inf))
 
     def _linearise(self, block: Block, bend: float) -> _Normal:
         ideal, local = self._ideal(block)
-        pixels = self._to_pixels(block, ideal)
+        lenses = self._lenses(block)
+        pixels = self._to_pixels(lenses, ideal)
         miss = pixels - block.pixels
         root_weight = 1 / np.sqrt(block.sigma_px**2 + (norm(miss) / bend) ** 2)[:, None]
-        by_ideal = np.stack([self._to_pixels(block, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
+        by_ideal = np.stack([self._to_pixels(lenses, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
         by_local = np.concatenate([by_ideal, -by_ideal @ ideal[..., None]], axis=2)
         by_local *= (root_weight / local[:, 2:])[..., None]
         by_point = by_local @ block.rotations[block.photo]
         by_pose = np.concatenate([-by_local @ _cross_matrices(local), -by_point], axis=2)
         lens_of_row = self.lens_of_photo[block.photo]
-        free_focal = np.array([(0, 0) if lens.calibrated else (lens.fx, lens.fy) for lens in self._lenses(block)])
-        powers = (ideal**2).sum(axis=1)[:, None, None] ** (1, 2)
-        by_lens = (ideal * free_focal[lens_of_row] * root_weight)[..., None] * powers
+        nudged = ([_reshaped(lens, step) for lens in lenses] for step in 1e-6 * np.eye(len(_SHAPE_SIGMA[True])))
+        by_lens = np.stack([(self._to_pixels(each, ideal) - pixels) * root_weight for each in nudged], axis=2) / 1e-6
 
         poses = sparse.hstack(
-            [_one_block_a_row(by_pose, block.photo, len(block.centres)), _one_block_a_row(by_lens, lens_of_row, len(free_focal))],
+            [_one_block_a_row(by_pose, block.photo, len(block.centres)), _one_block_a_row(by_lens, lens_of_row, len(lenses))],
             format="csr",
         )
         points = _one_block_a_row(by_point, block.point, len(block.points))
@@ -133,13 +142,12 @@ class _Problem:
             weighted = jacobian.transpose(0, 2, 1) * (weight / (1 + (norm(prior_miss) / 4) ** 2))[:, None, None]
             prior_blocks += weighted @ jacobian
             prior_gradient += (weighted @ prior_miss[..., None])[..., 0]
-        distortion = self._distortion(block)
-        prior = sparse.block_diag([_diagonal(prior_blocks), sparse.eye_array(len(distortion)) / _DISTORTION_SIGMA**2])
+        prior = sparse.block_diag([_diagonal(prior_blocks), sparse.diags_array(self.shape_sigma**-2)])
         return _Normal(
             poses.T @ poses + prior,
             poses.T @ points,
             sum_by(block.point, (by_point.transpose(0, 2, 1) @ by_point).reshape(-1, 9), len(block.points)).reshape(-1, 3, 3),
-            poses.T @ miss + np.r_[prior_gradient.ravel(), distortion / _DISTORTION_SIGMA**2],
+            poses.T @ miss + np.r_[prior_gradient.ravel(), self._shape_miss(block) / self.shape_sigma],
             points.T @ miss,
         )
 
@@ -153,11 +161,8 @@ class _Problem:
         step = splu(sparse.csc_array(reduced), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(
             carried @ normal.point_gradient - normal.pose_gradient
         )
-        poses, distortion = step[: self.pose_count].reshape(-1, 6), step[self.pose_count :].reshape(-1, 2)
-        lenses = [
-            replace(lens, k1=lens.k1 + k1, k2=lens.k2 + k2)
-            for lens, (k1, k2) in zip(self._lenses(block), distortion.tolist(), strict=True)
-        ]
+        poses, shapes = step[: self.pose_count].reshape(-1, 6), step[self.pose_count :].reshape(len(self.first_photo), -1)
+        lenses = [_reshaped(lens, change) for lens, change in zip(self._lenses(block), shapes, strict=True)]
         return replace(
             block,
             lenses=[lenses[i] for i in self.lens_of_photo],
@@ -165,6 +170,19 @@ class _Problem:
             centres=block.centres + poses[:, 3:],
             points=block.points - (inverse @ (normal.point_gradient + normal.coupling.T @ step)).reshape(-1, 3),
         )
+
+
+def _shape(lens: Lens) -> Array:
+    """Pixel aspect, principal point and distortion, all independent of the picture's size."""
+    focal = (lens.fx + lens.fy) / 2
+    return np.array([lens.fx / focal - 1, lens.cx / focal, lens.cy / focal, lens.k1, lens.k2, lens.p1, lens.p2])
+
+
+def _reshaped(lens: Lens, change: Array) -> Lens:
+    aspect, x, y, k1, k2, p1, p2 = (_shape(lens) + change).tolist()
+    focal = (lens.fx + lens.fy) / 2
+    fx, fy = focal * (1 + aspect), focal * (1 - aspect)
+    return replace(lens, fx=fx, fy=fy, cx=x * focal, cy=y * focal, k1=k1, k2=k2, p1=p1, p2=p2)
 
 
 def _cross_matrices(vectors: Array) -> Array:

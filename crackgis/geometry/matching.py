@@ -10,6 +10,7 @@ from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.camera import Lens
 
 FEWEST_MATCHES = 16
+FEW_PHOTOS = 6
 _KEPT_MATCHES = 120
 _SECTORS = 6
 
@@ -59,7 +60,7 @@ def candidate_pairs(centres: Array, rotations: Array) -> list[tuple[int, int]]:
     The range is not yet known, so footprints cannot be compared.
     """
     count = len(centres)
-    if count <= 6:
+    if count <= FEW_PHOTOS:
         return [(i, j) for j in range(count) for i in range(j)]
     pairs = {(i, i + 1) for i in range(count - 1)}
     for i, near in enumerate(KDTree(centres).query(centres, min(count, 48))[1]):

@@ -94,10 +94,12 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
         pixels, own_gsd_m, inset_px = _look(camera, face, own.centres_uv())
         # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
         off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
-        own_cost = own_gsd_m * (1 + off_centre**2) * np.where(inset_px * own_gsd_m < size_m, 10, 1)
-        own_cost = np.where(inset_px >= 0, own_cost * (1 if placement.placed[i].adjusted else 1e3), np.inf)
+        inset_cells = inset_px * own_gsd_m / size_m
+        own_cost = own_gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
+        own_cost = np.where(inset_cells > -0.8, own_cost * (1 if placement.placed[i].adjusted else 200), np.inf)
+        own_gsd_mm = np.where(inset_px >= 0, 1000 * own_gsd_m, np.nan)
         beats = own_cost.reshape(own.shape) < cost[:, *window]
-        for ranked, value in ((best, np.full(len(pixels), i)), (cost, own_cost), (gsd_mm, 1000 * own_gsd_m)):
+        for ranked, value in ((best, np.full(len(pixels), i)), (cost, own_cost), (gsd_mm, own_gsd_mm)):
             first, second, value = ranked[0][window], ranked[1][window], value.reshape(own.shape)
             second[:] = np.where(beats[0], first, np.where(beats[1], value, second))
             first[:] = np.where(beats[0], value, first)
@@ -106,7 +108,7 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
         colour_sum[window] += feather * np.dstack([colour, np.ones(own.shape)])
         windows[i] = window, own, colour, feather > 0
 
-    seen = best[0] >= 0
+    touched, seen = best[0] >= 0, np.isfinite(gsd_mm[0])
     off_face = np.zeros(cells.shape, np.float32)
     if len(placement.ties_uv):
         tree = KDTree(placement.ties_uv)
@@ -126,7 +128,7 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
         wanted, shown = (cv2.GaussianBlur(c * inside, (0, 0), 1.5) + 1e-3 for c in (target[window], colour))
         gain = np.clip(wanted / shown, 0.4, 2.5).astype(np.float32)
         views[i] = View(cameras[i], own, search, paint, gain, 1000 * float(centre_gsd_m[i]))
-    return ViewPlan(cells, views, gsd_mm[0], searched.astype(np.uint8) + twice, seen)
+    return ViewPlan(cells, views, gsd_mm[0], searched.astype(np.uint8) + twice, touched)
 
 
 def _footprint_bounds(camera: Camera, face: Face) -> Array:

@@ -27,7 +27,7 @@ def hide_blanks(rgb: Array, missing: Array) -> Blanks:
     declared = np.zeros(sparse.shape[:2], np.uint8)
     if missing.any():
         declared = cv2.dilate(missing, np.ones((STEP_PX, STEP_PX), np.uint8), anchor=(0, 0))[::STEP_PX, ::STEP_PX]
-    black = _broad(cv2.inRange(sparse, np.zeros(3), np.full(3, _BLACK)) | declared) | declared
+    black = _broad(cv2.inRange(sparse, np.zeros(3, int), np.full(3, _BLACK)) | declared) | declared
     white = _broad(cv2.inRange(sparse, np.full(3, _WHITE), np.full(3, 255)) | black)
     # Only the rim of a white area is shunned, so a crack across burnt-out paint is still followed.
     white_rim = cv2.morphologyEx(cv2.morphologyEx(white, cv2.MORPH_CLOSE, _RIM), cv2.MORPH_GRADIENT, _RIM)

@@ -192,7 +192,9 @@ def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
     shrink = width / full_width
     nominal = None
     if f35 := _positive(exif, "FocalLengthIn35mmFilm"):
-        nominal = f35 * math.hypot(width, height) / _FULL_FRAME_DIAGONAL_MM
+        # A 16:9 picture is cut from a squarer sensor, and the 35 mm figure describes the whole sensor.
+        long_side = max(width, height)
+        nominal = f35 * math.hypot(long_side, max(min(width, height), long_side * 2 / 3)) / _FULL_FRAME_DIAGONAL_MM
     elif (focal_mm := _positive(exif, "FocalLength")) and (density := _positive(exif, "FocalPlaneXResolution")):
         unit_mm = {3: 10.0, 4: 1.0}.get(int(_number(exif, "FocalPlaneResolutionUnit") or 2), 25.4)
         nominal = focal_mm * density / unit_mm * shrink

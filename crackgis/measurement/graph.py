@@ -53,7 +53,7 @@ def prune(points: Array, edges: Array, spur_length: Array) -> Array:
         # Shortest first, so that of a fork at a crack's tip the longer prong stays.
         for i in np.argsort(lengths, kind="stable"):
             a, b = int(runs[i][0]), int(runs[i][-1])
-            limit = spur_length[a]
+            limit = max(spur_length[a], spur_length[b])
             spur = lengths[i] < limit and min(degree[a], degree[b]) == 1 and max(degree[a], degree[b]) > 2
             if spur or (lengths[i] < 2.5 * limit and not joined.merge(a, b)):
                 degree[a] -= 1

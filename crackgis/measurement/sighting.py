@@ -1,6 +1,7 @@
 """One image's crack pixels to measured centrelines on a face."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import median_filter
 
 from crackgis.arrays import Array, connected_labels, norm, smooth_line, stations, tangents
 from crackgis.measurement.graph import SPUR_PX, chain_edges, chains, degrees, prune
-from crackgis.measurement.skeleton import skeleton_graph
+from crackgis.measurement.skeleton import Skeleton, skeleton_graph
 from crackgis.measurement.width import widths_px
 from crackgis.records import Sighting
 
@@ -20,32 +21,33 @@ _SHORTEST_PIECE_PX = 8
 _TANGENT_SIGMA_PX = 3.0
 
 
-def trace(rows: Array, columns: Array) -> tuple[Array, Array]:
+def trace(rows: Array, columns: Array) -> Skeleton:
     """Crack pixels, in row-major order, to a centreline graph in pixels, without spurs and specks."""
-    points, edges = skeleton_graph(rows, columns)
+    skeleton = skeleton_graph(rows, columns)
     # Bumps on a thick outline grow spurs about as long as it is thick.
-    thickness_px = len(rows) / max(len(points), 1)
-    edges = prune(points, edges, np.full(len(points), max(SPUR_PX, 1.5 * thickness_px)))
-    piece = connected_labels(len(points), edges)[edges[:, 0]]
-    return points, edges[np.bincount(piece)[piece] >= _SHORTEST_PIECE_PX]
+    edges = prune(skeleton.points, skeleton.edges, np.maximum(SPUR_PX, 1.5 * skeleton.thickness_px))
+    piece = connected_labels(len(skeleton.points), edges)[edges[:, 0]]
+    return replace(skeleton, edges=edges[np.bincount(piece)[piece] >= _SHORTEST_PIECE_PX])
 
 
-def sight(source: str, rgb: Array, points: Array, edges: Array, probability: Array, lift: Lift) -> Sighting | None:
+def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift: Lift) -> Sighting | None:
     """Measures a traced graph along its whole length and lifts it. None where there is nothing."""
+    points, edges = skeleton.points, skeleton.edges
     runs = chains(len(points), edges)
     if not runs:
         return None
     degree = degrees(len(points), edges)
     along = np.zeros_like(points)
     for i, run in enumerate(runs):
-        along[run] = tangents(smooth_line(points[run], _TANGENT_SIGMA_PX))
+        sigma_px = max(_TANGENT_SIGMA_PX, 0.4 * skeleton.thickness_px[run].mean())
+        along[run] = tangents(smooth_line(points[run], sigma_px))
         # Neighbouring profiles overlap, so every second one holds all there is to know.
         runs[i] = np.append(run[:-1:2], run[-1])
     kept = np.unique(np.concatenate(runs))
     runs = [np.searchsorted(kept, run) for run in runs]
     points, along, degree, probability = points[kept], along[kept], degree[kept], probability[kept]
 
-    width_px = widths_px(rgb, points, along)
+    width_px = widths_px(rgb, points, along, skeleton.thickness_px[kept])
     weight = np.ones(len(points))
     for run in runs:
         # The median drops the profiles that cross a pore or a pebble.

@@ -1,11 +1,20 @@
 """Crack pixels to a graph of centreline pixels. The cost follows the cracks, not the frame."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from crackgis.arrays import Array
 
 # Neighbours as (row, column) steps, anticlockwise from the east.
 _RING = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)])
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    points: Array  # (N, 2) x, y
+    edges: Array  # (E, 2)
+    thickness_px: Array  # (N,) roughly, of the shape that was thinned
 
 
 def _thinning_tables() -> tuple[Array, Array]:
@@ -24,16 +33,16 @@ def _thinning_tables() -> tuple[Array, Array]:
 _TABLES = _thinning_tables()
 
 
-def skeleton_graph(rows: Array, columns: Array) -> tuple[Array, Array]:
-    """Thins pixels given in row-major order. Returns the (N, 2) x, y that remain and their (E, 2) links."""
+def skeleton_graph(rows: Array, columns: Array) -> Skeleton:
+    """Thins pixels given in row-major order."""
     if not len(rows):
-        return np.empty((0, 2)), np.empty((0, 2), int)
+        return Skeleton(np.empty((0, 2)), np.empty((0, 2), int), np.empty(0))
     stride = int(columns.max()) + 3
     index = (rows + 1) * stride + columns + 1
     image = np.zeros((int(rows.max()) + 3) * stride, np.uint8)
     image[index] = 1
     steps = _RING @ (stride, 1)
-    count = 0
+    count, buried = 0, np.zeros(len(index), np.int32)
     while count != len(index):
         count = len(index)
         for table in _TABLES:
@@ -42,7 +51,7 @@ def skeleton_graph(rows: Array, columns: Array) -> tuple[Array, Array]:
                 code |= image[index + step] << bit
             doomed = table[code]
             image[index[doomed]] = 0
-            index = index[~doomed]
+            index, buried = index[~doomed], (buried + (code == 255))[~doomed]
 
     east, west, south = (image[index + step] > 0 for step in (1, -1, stride))
     # A diagonal link beside a straight path would make a three-pixel loop.
@@ -56,4 +65,5 @@ def skeleton_graph(rows: Array, columns: Array) -> tuple[Array, Array]:
         np.column_stack([np.flatnonzero(linked), np.searchsorted(index, index[linked] + step)])
         for step, linked in links.items()
     ]
-    return np.column_stack([index % stride - 1, index // stride - 1]).astype(float), np.concatenate(edges)
+    points = np.column_stack([index % stride - 1, index // stride - 1]).astype(float)
+    return Skeleton(points, np.concatenate(edges), 2.0 + buried)  # each pass peels one side

@@ -15,8 +15,8 @@ from crackgis.arrays import Array, quarter_turn, remap
 class Calibration:
     """Fitted to gauged cracks by `benchmarks/widths.py`."""
 
-    gamma: float = 1.25  # grey level to brightness
-    floor: float = 0.02  # brightness inside a crack, relative to the concrete beside it
+    gamma: float = 1.3  # grey level to brightness
+    floor: float = 0.025  # brightness inside a crack, relative to the concrete beside it
 
 
 CALIBRATION = Calibration()
@@ -26,6 +26,7 @@ SIGMA_SHARE = 0.08
 RESOLVED_FROM_PX = 0.75
 
 _HALF_PROFILE = 16  # samples on each side
+_SPACINGS_PX = (1, 2, 4, 8, 16)  # between samples, tried in turn until the dip fits
 _SEARCH = 3  # how far from the middle the dip may lie
 _FLANK = 4  # samples that give the concrete's level on each side
 _MARGIN = 1.0  # how far the dip is followed past its half-depth edges
@@ -34,17 +35,17 @@ _NARROWEST_PX = 0.05
 _REMAP_ROWS = 4096
 
 
-def widths_px(rgb: Array, points_xy: Array, tangents: Array, calibration: Calibration = CALIBRATION) -> Array:
-    """The crack's width at each point, across the given unit tangents."""
-    width = np.empty(len(points_xy))
-    todo = np.arange(len(points_xy))
-    for spacing_px in (1, 2, 4, 8):
-        if not len(todo):
-            break
-        profiles = _sample(rgb, points_xy[todo], tangents[todo], spacing_px)
-        found, fits = profile_widths(profiles, calibration)
-        width[todo] = spacing_px * found
-        todo = todo[~fits]
+def widths_px(rgb: Array, points_xy: Array, tangents: Array, expected_px: Array | float = 0.0) -> Array:
+    """The crack's width at each point, across the given unit tangents.
+
+    `expected_px` only sets how long a profile to try first: one that lay wholly inside a crack would show no dip.
+    """
+    width, unmeasured = np.empty(len(points_xy)), np.ones(len(points_xy), bool)
+    for spacing_px in _SPACINGS_PX:
+        todo = unmeasured & ((expected_px <= _HALF_PROFILE * spacing_px) | (spacing_px == _SPACINGS_PX[-1]))
+        if todo.any():
+            found, fits = profile_widths(_sample(rgb, points_xy[todo], tangents[todo], spacing_px))
+            width[todo], unmeasured[todo] = spacing_px * found, ~fits
     return width
 
 
@@ -75,7 +76,7 @@ def profile_widths(grey: Array, calibration: Calibration = CALIBRATION) -> tuple
     # A faint dip is a hairline. Where it seems broad, it has run into a stain.
     reach = 2.5 + 30 * np.maximum(_take(first_dip, lowest[:, None])[:, 0] - 0.25, 0)
     left, right = np.maximum(left, lowest - reach), np.minimum(right, lowest + reach)
-    margin = _MARGIN + 0.15 * (right - left)
+    margin = _MARGIN + 0.25 * (right - left)
     left, right = left - margin, right + margin
 
     flank = np.arange(_FLANK)

@@ -33,16 +33,18 @@ def draw_cracks(rng: Rng, tile: Array) -> Array:
     grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
     busy = float(np.abs(grey - cv2.blur(grey, (7, 7))).mean() / (grey.mean() + 0.02))
     # A label on a crack that the texture hides would teach the network to guess.
-    finest_px = float(np.clip(12 * busy, 0.2, 2.5))
+    finest_px = float(np.clip(12 * busy, 0.25, 2.5))
     ribbons: list[Ribbon] = []
     for _ in range(rng.choice([1, 1, 2, 3])):
         width = log_uniform(rng, finest_px, 3.5) if rng.random() < 0.7 else log_uniform(rng, 2.5, 16)
+        kink_rad = log_uniform(rng, 0.04, 0.5)
         style = {
             "step": STEP_PX,
-            "grain": log_uniform(rng, 5, 30) + 1.2 * width,
-            "kink_rad": log_uniform(rng, 0.1, 0.5),
-            "raggedness": log_uniform(rng, 0.08, 0.6),
-            "width_variation": rng.uniform(0.05, 0.3),
+            "grain": log_uniform(rng, 5, 40) + 1.2 * width,
+            "kink_rad": kink_rad,
+            # A crack that hardly kinks is told from a pen stroke by its edges.
+            "raggedness": log_uniform(rng, 0.05 if kink_rad > 0.12 else 0.1, 0.6),
+            "width_variation": rng.uniform(0.04 if kink_rad > 0.12 else 0.1, 0.3),
         }
         heading, length = rng.uniform(0, 2 * np.pi), rng.uniform(0.5, 2) * size
         start = rng.uniform(0.1, 0.9, 2) * size - rng.random() * length * _direction(heading)
@@ -59,8 +61,10 @@ def draw_cracks(rng: Rng, tile: Array) -> Array:
     coverage = np.zeros((size, size), np.float32)
     for ribbon in ribbons:
         add_coverage(coverage, ribbon, 1.0)
-    darkness = rng.uniform(0.9, 1) if rng.random() < 0.6 else rng.uniform(0.6, 0.9)
-    blurred = cv2.GaussianBlur(np.minimum(coverage, 1), (0, 0), rng.uniform(0.3, 1.2))
+    narrowest_px = min(ribbon.width.mean() for ribbon in ribbons)
+    palest = float(np.clip(1.5 * finest_px / narrowest_px, 0.3, 0.9))  # only a wide crack can be pale and still show
+    darkness = rng.uniform(0.9, 1) if rng.random() < 0.6 else rng.uniform(palest, 0.9)
+    blurred = cv2.GaussianBlur(np.minimum(coverage, 1), (0, 0), rng.uniform(0.3, 1.1 + 0.1 * narrowest_px))
     if rng.random() < 0.25:  # damp or dirt along the lips
         tile *= (1 - rng.uniform(0.1, 0.6) * cv2.GaussianBlur(blurred, (0, 0), rng.uniform(2, 6)))[..., None]
     tile *= (np.maximum(1 - darkness * blurred, 0) ** (1 / rng.uniform(1, 1.8)))[..., None]
@@ -112,10 +116,12 @@ def _joints(rng: Rng, tile: Array) -> Array:
         distance = (distance + period / 2) % period - period / 2
     if rng.random() < 0.5:
         distance = distance + rng.uniform(0, 0.1 + 0.06 * width) * clouds(rng, (size, size), rng.uniform(2, 8))
-    patchy = 1 + rng.uniform(0, 0.4) * clouds(rng, (size, size), rng.uniform(4, 40))
+    elif rng.random() < 0.3:  # bowed by the lens
+        distance = distance + rng.uniform(0, 0.8) * clouds(rng, (size, size), 200)
+    patchy = 1 + rng.uniform(0, 0.8) * clouds(rng, (size, size), rng.uniform(4, 40))
     if rng.random() < 0.35:  # the lit lip of a ridge
         _paint(rng, tile, _band(distance - width, width) * patchy * rng.uniform(0.1, 0.4), np.ones(3))
-    strength = rng.uniform(0.15, 1)
+    strength = log_uniform(rng, 0.07, 1)
     _paint(rng, tile, _band(distance, width) * patchy * strength, np.full(3, rng.uniform(0, 0.12)))
     return np.zeros_like(distance)
 
@@ -124,7 +130,7 @@ def _strokes(rng: Rng, tile: Array) -> Array:
     """Cables, pen and spray paint: smooth curves of even width."""
     size = len(tile)
     coverage = np.zeros((size, size), np.float32)
-    width = log_uniform(rng, 1, 16)
+    width = log_uniform(rng, 0.7, 16)
     for _ in range(rng.integers(1, 3)):
         count = int(rng.uniform(0.3, 1.6) * size)
         bend = log_uniform(rng, 0.001, 0.05) * (wobble(rng, count, 30) + rng.normal())
@@ -133,10 +139,38 @@ def _strokes(rng: Rng, tile: Array) -> Array:
         centre = smooth_line(resample(path - path[count // 2] + rng.uniform(0, size, 2), STEP_PX), 3)
         add_coverage(coverage, Ribbon(centre, np.full(len(centre), width), np.zeros(len(centre))), 1.0)
     spray = width > 5 and rng.random() < 0.5
-    alpha = np.minimum(coverage, 1) * rng.uniform(0.5, 1)
+    alpha = np.minimum(coverage, 1) * rng.uniform(0.25, 0.95)
     if spray:
         alpha *= 1 + 0.3 * clouds(rng, (size, size), 2.5)
     return _paint(rng, tile, alpha, _ink(rng), 0.2 * width if spray else None)
+
+
+def _scuffs(rng: Rng, tile: Array) -> Array:
+    """Trowel marks, chips and drawn-out pores: short, and often lit along one side."""
+    size = len(tile)
+    relief = np.zeros((size, size), np.uint8)
+    heading, scatter, longest = _heading(rng), rng.choice([0.1, 3]), log_uniform(rng, 8, 45)
+    for _ in range(int(log_uniform(rng, 1, 400 / longest))):
+        moves = _direction(heading + rng.normal(0, scatter) + rng.normal(0, 0.25, 3)).T * rng.uniform(0.1, 0.33) * longest
+        path = rng.uniform(0, size, 2) + np.vstack([(0, 0), np.cumsum(moves, axis=0)])
+        cv2.polylines(relief, [np.rint(path).astype(np.int32)], False, int(rng.integers(80, 256)), int(rng.integers(1, 4)))
+    alpha = relief.astype(np.float32) * (log_uniform(rng, 0.1, 0.9) / 255)
+    _paint(rng, tile, np.roll(alpha, rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0, 0.5), np.ones(3))
+    _paint(rng, tile, alpha, np.zeros(3))
+    return np.zeros_like(alpha)
+
+
+def _seam(rng: Rng, tile: Array) -> Array:
+    """A join between two pours of concrete, or between two photos of a mosaic."""
+    size = len(tile)
+    distance = _distance_across(rng, size, _heading(rng))
+    if rng.random() < 0.4:
+        distance = distance + rng.uniform(0.5, 10) * clouds(rng, (size, size), rng.uniform(8, 50))
+    side = np.clip(distance, 0, 1)
+    other = plain_concrete(rng, size)
+    other *= tile.mean(axis=(0, 1)) / other.mean(axis=(0, 1)) * rng.uniform(0.85, 1.15)
+    tile += side[..., None] * (other - tile)
+    return side
 
 
 def _writing(rng: Rng, tile: Array) -> Array:
@@ -191,7 +225,9 @@ def _stains(rng: Rng, tile: Array) -> Array:
 
 
 _LOOK_ALIKES: tuple[tuple[Callable[[Rng, Array], Array], int], ...] = (
-    (_joints, 5),
+    (_joints, 8),
+    (_scuffs, 3),
+    (_seam, 2),
     (_strokes, 3),
     (_writing, 2),
     (_edge, 2),

@@ -17,17 +17,17 @@ _PEN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 def training_tile(
     rng: Rng, sets: Sequence[Sequence[Labelled]], backgrounds: Sequence[Sequence[Labelled]]
 ) -> tuple[Array, Array]:
-    """An (S, S, 3) uint8 tile and its (S, S) label. Each set is drawn equally often, whatever its size."""
+    """An (S, S, 3) uint8 tile and its (S, S) label. Each labelled set is drawn equally often, whatever its size."""
     draw = rng.random()
-    if draw < 0.62:
+    if draw < 0.52:
         tile, points = _crop(rng, _pick(rng, sets))
-        crack_odds, look_alike_odds = 0.2, 0.3
+        crack_odds, look_alike_odds = 0.2, 0.35
     elif draw < 0.8 and backgrounds:
-        tile, points = _crop(rng, _pick(rng, backgrounds))
-        crack_odds, look_alike_odds = 0.45, 0.45
+        tile, points = _crop(rng, _pick(rng, backgrounds, np.sqrt([len(images) for images in backgrounds])))
+        crack_odds, look_alike_odds = 0.4, 0.5
     else:
         tile, points = plain_concrete(rng, TILE_PX), np.empty((0, 2))
-        crack_odds, look_alike_odds = 0.8, 0.55
+        crack_odds, look_alike_odds = 0.75, 0.55
     if rng.random() < crack_odds:
         points = np.concatenate([points, draw_cracks(rng, tile)])
     column, row = np.rint(points[((points > -0.5) & (points < TILE_PX - 0.5)).all(axis=1)]).astype(int).T
@@ -41,8 +41,8 @@ def training_tile(
     return _photograph(rng, tile), label
 
 
-def _pick(rng: Rng, sets: Sequence[Sequence[Labelled]]) -> Labelled:
-    examples = sets[rng.integers(len(sets))]
+def _pick(rng: Rng, sets: Sequence[Sequence[Labelled]], odds: Array | None = None) -> Labelled:
+    examples = sets[rng.choice(len(sets), p=None if odds is None else odds / odds.sum())]
     return examples[rng.integers(len(examples))]
 
 

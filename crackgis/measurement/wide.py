@@ -1,0 +1,39 @@
+"""Cracks too wide for the network to see whole, found on a reduced copy of the image."""
+
+import cv2
+import numpy as np
+from scipy.ndimage import median_filter
+
+from crackgis.arrays import Array, smooth_line, tangents
+from crackgis.measurement.graph import chains
+from crackgis.measurement.sighting import trace
+from crackgis.measurement.width import widths_px
+from crackgis.segmentation.tiling import Runtime, crack_levels
+
+# In pixels of the reduced copy. Anything narrower is left to the next finer look.
+_NARROWEST_PX = 2.2
+_SHORTEST_PX = 25
+_SURE_LEVEL = 200
+
+
+def add_wide_cracks(levels: Array, rgb: Array, wanted_blocks: Array, runtime: Runtime, reduction: int) -> None:
+    """Paints them into `levels` at their full width."""
+    if min(levels.shape) < 16 * reduction:
+        return
+    height, width = (side // reduction for side in levels.shape)
+    small = rgb[: height * reduction, : width * reduction]
+    while len(small) > height:  # OpenCV halves much faster than it quarters
+        small = cv2.resize(small, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    wanted = np.zeros([-(-side // reduction) for side in wanted_blocks.shape], bool)
+    wanted[tuple(index // reduction for index in np.nonzero(wanted_blocks))] = True
+    coarse = crack_levels(runtime, small, wanted)
+    traced = trace(*np.nonzero(coarse >= 128))
+    for run in chains(len(traced.points), traced.edges):
+        level = int(coarse[tuple(traced.points[run, ::-1].astype(int).T)].mean())
+        if len(run) < _SHORTEST_PX or level < _SURE_LEVEL:
+            continue
+        line = smooth_line(traced.points[run], 1.0)
+        width_px = median_filter(widths_px(small, line, tangents(smooth_line(line, 3.0))), 15, mode="mirror")
+        full_size = np.rint((line + 0.5) * reduction - 0.5).astype(int).tolist()
+        for i in np.flatnonzero(width_px[:-1] >= _NARROWEST_PX):
+            cv2.line(levels, full_size[i], full_size[i + 1], level, round(reduction * width_px[i]) + 2)

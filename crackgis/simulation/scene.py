@@ -1,0 +1,153 @@
+"""A concrete surface with known cracks, and how a camera records it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+import shapely
+
+from crackgis.arrays import Array, remap, resample, tangents
+from crackgis.simulation.shapes import Ribbon, add_coverage, crack_ribbon
+from crackgis.simulation.texture import concrete_albedo
+
+_CLEARANCE_M = 0.08  # between separate cracks
+_MOTTLE_PX = 5  # the size of the unrepeated texture's pixels, in the camera's
+_NODE_PX = 16
+
+
+@dataclass(frozen=True)
+class Optics:
+    blur_px: float = 0.7
+    noise_levels: float = 2.0
+    gamma: float = 1.35
+
+
+@dataclass(frozen=True)
+class Cracking:
+    per_m2: float = 1.0
+    width_mm: tuple[float, float] = (0.4, 4.0)
+    length_m: tuple[float, float] = (0.25, 1.2)
+    darkness: tuple[float, float] = (0.95, 1.0)
+    grain_m: tuple[float, float] = (0.008, 0.02)
+    kink_rad: tuple[float, float] = (0.15, 0.35)
+    raggedness: tuple[float, float] = (0.1, 0.3)
+    branch_odds: float = 0.3
+    joint_spacing_m: float | None = 2.5  # straight formwork lines, which are not cracks
+    roughness: float = 1.0
+    # Relative brightness to use for the finest detail in place of the procedural kind, such as a real photo's.
+    fine_texture: Array | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A crack with its branches, or a joint. Metres on the face."""
+
+    ribbons: list[Ribbon]
+    darkness: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    pixel_m: float
+    corner_uv: Array
+    mottle: Array
+    fine: Array
+    cracks: list[Mark]
+    joints: list[Mark]
+
+    def render(
+        self,
+        rng: np.random.Generator,
+        size: tuple[int, int],
+        to_uv: Callable[[Array], Array],
+        to_pixels: Callable[[Array], Array],
+        optics: Optics,
+        exposure: float = 1.0,
+        vignetting: float = 0.0,
+    ) -> Array:
+        """(H, W, 3) uint8 for an image of `size` (width, height) with the given mapping."""
+        width, height = size
+        shape = height // _NODE_PX + 3, width // _NODE_PX + 3
+        nodes = (np.indices(shape)[::-1].reshape(2, -1).T - 0.5) * _NODE_PX - 0.5
+        uv = to_uv(nodes)
+
+        def dense(values: Array) -> Array:
+            grown = cv2.resize(values.reshape(*shape, -1).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
+            return grown[_NODE_PX : _NODE_PX + height, _NODE_PX : _NODE_PX + width]
+
+        texels = dense((uv - self.corner_uv) / self.pixel_m)
+        light = remap(self.mottle, texels / _MOTTLE_PX, border=cv2.BORDER_REFLECT)
+        light *= remap(self.fine, texels, border=cv2.BORDER_REFLECT)
+        light *= dense(exposure * (1 - vignetting * 2 * ((nodes / size - 0.5) ** 2).sum(axis=1)))
+        low, high = np.nanmin(uv, axis=0), np.nanmax(uv, axis=0)
+        for mark in self.cracks + self.joints:
+            if any(((r.centre > low) & (r.centre < high)).all(axis=1).any() for r in mark.ribbons):
+                self._darken(light, mark, to_pixels)
+        grey = 165 * cv2.pow(cv2.GaussianBlur(light, (0, 0), optics.blur_px).clip(0), 1 / optics.gamma)
+        grey += optics.noise_levels * rng.standard_normal(grey.shape, dtype=np.float32)
+        return cv2.merge([cv2.convertScaleAbs(grey.clip(0), alpha=tint) for tint in (1.02, 1.0, 0.95)])
+
+    def _darken(self, light: Array, mark: Mark, to_pixels: Callable[[Array], Array]) -> None:
+        """Works within the mark's own box, so that its cost does not grow with the frame."""
+        pixels = to_pixels(np.concatenate([ribbon.centre for ribbon in mark.ribbons]))
+        pixels = pixels[np.isfinite(pixels[:, 0])]
+        if not len(pixels):
+            return
+        margin = 10 + 2 * max(ribbon.width.max() for ribbon in mark.ribbons) / self.pixel_m
+        low, high = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0, light.shape[::-1]).astype(int)
+        box = light[low[1] : high[1], low[0] : high[0]]
+        coverage = np.zeros((box.shape[0] + 2, box.shape[1] + 2), np.float32)
+        for ribbon in mark.ribbons:
+            add_coverage(coverage, ribbon, self.pixel_m, lambda uv: to_pixels(uv) - low + 1)
+        box *= 1 - mark.darkness * np.minimum(coverage[1:-1, 1:-1], 1)
+
+
+def make_scene(rng: np.random.Generator, size_m: Array, margin_m: float, pixel_m: float, cracking: Cracking) -> Scene:
+    """Cracks lie between (0, 0) and `size_m`; the concrete runs on for `margin_m` all round."""
+    columns, rows = ((size_m + 2 * margin_m) / pixel_m / _MOTTLE_PX).astype(int) + 1
+    fine = cracking.fine_texture
+    if fine is None:
+        fine = concrete_albedo(rng, (1531, 1789), 0.8 * cracking.roughness)
+    # Drawn at a fifth of the size, the mottle's pores become stains; so it is kept faint.
+    mottle = 1 + 0.5 * cracking.roughness * (concrete_albedo(rng, (rows, columns), 1.5) - 1)
+
+    cracks: list[Mark] = []
+    taken: list[shapely.Geometry] = []
+    wanted = round(cracking.per_m2 * float(np.prod(size_m)))
+    for _ in range(20 * wanted):
+        if len(cracks) == wanted:
+            break
+        crack = _crack(rng, size_m, pixel_m, cracking)
+        outline = shapely.MultiLineString([ribbon.centre[::8] for ribbon in crack.ribbons])
+        if shapely.box(0, 0, *size_m).contains(outline) and not shapely.intersects(outline, taken).any():
+            cracks.append(crack)
+            taken.append(outline.simplify(0.005).buffer(_CLEARANCE_M))
+
+    joints = []
+    if cracking.joint_spacing_m:
+        for u in np.arange(rng.random() * cracking.joint_spacing_m, size_m[0], cracking.joint_spacing_m):
+            centre = resample(np.array([(u, -margin_m), (u + 0.03, size_m[1] + margin_m)]), pixel_m / 2)
+            line = Ribbon(centre, np.full(len(centre), rng.uniform(0.001, 0.004)), np.zeros(len(centre)))
+            joints.append(Mark([line], rng.uniform(0.2, 0.5)))
+    return Scene(pixel_m, np.full(2, -margin_m), mottle, fine, cracks, joints)
+
+
+def _crack(rng: np.random.Generator, size_m: Array, pixel_m: float, cracking: Cracking) -> Mark:
+    narrowest_m, widest_m = np.array(cracking.width_mm) / 1000
+    width_m, length_m = np.exp(rng.uniform(np.log(narrowest_m), np.log(widest_m))), rng.uniform(*cracking.length_m)
+    style = {
+        "step": pixel_m / 3,
+        "grain": rng.uniform(*cracking.grain_m),
+        "kink_rad": rng.uniform(*cracking.kink_rad),
+        "raggedness": rng.uniform(*cracking.raggedness),
+    }
+    ribbons = [crack_ribbon(rng, rng.uniform(0, size_m), rng.uniform(0, 2 * np.pi), length_m, width_m, **style)]
+    if rng.random() < cracking.branch_odds:
+        trunk = ribbons[0].centre
+        root = int(len(trunk) * rng.uniform(0.25, 0.75))
+        x, y = tangents(trunk)[root]
+        heading = np.arctan2(y, x) + rng.choice([-1, 1]) * rng.uniform(0.7, 1.4)
+        narrower_m = max(narrowest_m, 0.6 * width_m)
+        ribbons.append(crack_ribbon(rng, trunk[root], heading, length_m * rng.uniform(0.2, 0.5), narrower_m, **style))
+    return Mark(ribbons, rng.uniform(*cracking.darkness))

@@ -1,0 +1,101 @@
+"""A simulation's known answer, and the score of a GeoPackage against it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from crackgis.arrays import Array, line_length, resample
+from crackgis.geometry.camera import Camera
+from crackgis.geometry.face import Face
+from crackgis.geometry.frames import LocalFrame
+from crackgis.outputs.geopackage import read_layer
+from crackgis.simulation.scene import Scene
+
+MATCH_WITHIN_M = 0.03
+_STEP_M = 0.002
+
+
+@dataclass(frozen=True)
+class TrueCrack:
+    lines: list[Array]  # world
+    length_m: float
+    width_mean_mm: float
+
+
+@dataclass(frozen=True)
+class Truth:
+    frame: LocalFrame
+    cracks: list[TrueCrack]
+    cameras: dict[str, Camera] = field(default_factory=dict)
+
+    @property
+    def length_m(self) -> float:
+        return sum(crack.length_m for crack in self.cracks)
+
+
+@dataclass(frozen=True)
+class Score:
+    found: float  # share of true length with a reported line within 3 cm
+    real: float  # share of reported length that lies on a true crack and does not repeat another's
+    one_feature: float  # share of the cracks found that are exactly one feature
+    length_error: float  # median, relative, over the cracks found
+    width_error_mm: float  # mean absolute
+    width_bias_mm: float
+    within_two_sigma: float
+    position_error_m: float  # 95th percentile of distance from a reported line to its true one
+
+
+def true_cracks(scene: Scene, face: Face) -> list[TrueCrack]:
+    cracks = []
+    for mark in scene.cracks:
+        lines = [face.to_world(ribbon.centre) for ribbon in mark.ribbons]
+        lengths_m = [line_length(line) for line in lines]
+        width_m = np.average([ribbon.width.mean() for ribbon in mark.ribbons], weights=lengths_m)
+        cracks.append(TrueCrack(lines, sum(lengths_m), 1000 * float(width_m)))
+    return cracks
+
+
+def score(geopackage: Path, truth: Truth) -> Score:
+    rows = read_layer(geopackage, "cracks", truth.frame)[0]
+    true, true_id = _dense([crack.lines for crack in truth.cracks])
+    mapped, mapped_id = _dense(
+        [[shapely.get_coordinates(line, include_z=True) for line in row["geometry"].geoms] for row in rows]
+    )
+    near_true = KDTree(mapped).query(true)[0] <= MATCH_WITHIN_M
+    distance_m, nearest = KDTree(true).query(mapped)
+    owner = np.where(distance_m <= MATCH_WITHIN_M, true_id[nearest], -1)
+    # Each feature belongs to the true crack that most of it lies on.
+    feature_owner = np.array([np.bincount(owner[mapped_id == i] + 1).argmax() - 1 for i in range(len(rows))])
+
+    real_points, single, length_errors, width_errors_mm, sigmas_mm = 0, [], [], [], []
+    for i, crack in enumerate(truth.cracks):
+        real_points += min((owner == i).sum(), 1.05 * (true_id == i).sum())
+        if near_true[true_id == i].mean() < 0.5:
+            continue
+        features = [rows[j] for j in np.flatnonzero(feature_owner == i)]
+        single.append(len(features) == 1)
+        lengths_m = [row["length_m"] for row in features]
+        length_errors.append(abs(sum(lengths_m) / crack.length_m - 1))
+        if features:
+            width_mm = np.average([row["width_mean_mm"] for row in features], weights=lengths_m)
+            width_errors_mm.append(width_mm - crack.width_mean_mm)
+            sigmas_mm.append(features[int(np.argmax(lengths_m))]["width_sigma_mm"])
+    return Score(
+        found=float(near_true.mean()),
+        real=float(real_points / max(len(mapped), 1)),
+        one_feature=float(np.mean(single)),
+        length_error=float(np.median(length_errors)),
+        width_error_mm=float(np.abs(width_errors_mm).mean()),
+        width_bias_mm=float(np.mean(width_errors_mm)),
+        within_two_sigma=float(np.mean(np.abs(width_errors_mm) <= 2 * np.array(sigmas_mm))),
+        position_error_m=float(np.percentile(distance_m[distance_m <= 3 * MATCH_WITHIN_M], 95)),
+    )
+
+
+def _dense(cracks: list[list[Array]]) -> tuple[Array, Array]:
+    """Evenly spaced points along every crack, and whose they are."""
+    points = [np.concatenate([resample(line, _STEP_M) for line in lines]) for lines in cracks]
+    return np.concatenate([np.empty((0, 3)), *points]), np.repeat(np.arange(len(points)), [len(p) for p in points])
