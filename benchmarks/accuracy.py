@@ -59,7 +59,9 @@ def main() -> None:
     parser.add_argument("--only", default="")
     parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
-    print("| Survey | Cracks | Found | Real | One feature | Length error | Width error, mm | Within 2σ | Position, mm |")
+    print(
+        "| Survey | Cracks | Found | Real | One feature | Length error | Width error, mm | Within 2σ | Position, mm |"
+    )
     print("|-|-|-|-|-|-|-|-|-|")
     for number, (name, case) in enumerate(cases().items()):
         if given.only not in name:

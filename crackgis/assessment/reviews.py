@@ -16,7 +16,9 @@ _MOSTLY = 0.7
 _STEP_M = 0.005
 
 
-def carry_reviews(old: dict[str, list[Row]], new: dict[str, list[Row]], user_fields: Collection[str], in_plan: bool) -> int:
+def carry_reviews(
+    old: dict[str, list[Row]], new: dict[str, list[Row]], user_fields: Collection[str], in_plan: bool
+) -> int:
     """Updates the `cracks` and `widths` in `new`, and returns how many old cracks were kept as they were.
 
     A new crack that lies along a reviewed one takes its ID, review and the user's own columns. A drawn crack,

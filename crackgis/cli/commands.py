@@ -50,7 +50,14 @@ def run_train(data: list[Path], output: Path, steps: int, **options: Any) -> Non
         print(f"Step {step}: saved." + (f" Centreline F1 on val: {listed}" if scores else ""), flush=True)
 
     with reporter("bar") as report:
-        train(data, output, steps=steps, on_step=lambda step: report("Training", step, steps), on_scores=show_scores, **options)
+        train(
+            data,
+            output,
+            steps=steps,
+            on_step=lambda step: report("Training", step, steps),
+            on_scores=show_scores,
+            **options,
+        )
     print(f"Use it with: crackgis map INPUT -o NAME.gpkg --model {output}")
 
 

@@ -147,7 +147,9 @@ def _photo_rows(job: Job, oriented: Orientation) -> list[PhotoRow]:
         if placed := placement.placed.get(i):
             camera, source = placed.camera, "adjusted" if placed.adjusted else "tags"
             range_m, gsd_mm = centre_range_m(camera, placement.face), oriented.plan.views[i].gsd_mm
-            rows.append(PhotoRow(name, None, camera.centre, source, gimbal_from_rotation(camera.rotation), range_m, gsd_mm))
+            rows.append(
+                PhotoRow(name, None, camera.centre, source, gimbal_from_rotation(camera.rotation), range_m, gsd_mm)
+            )
         else:
             angles = photo.yaw, photo.pitch, photo.roll
             rows.append(PhotoRow(name, placement.left_out[i], oriented.tagged_centres[i], "tags", angles))

@@ -60,7 +60,9 @@ def orient(job: Job) -> Orientation:
 
     # Look again, more closely, only where the quick look left the survey in pieces.
     usable = np.array(sorted(thumbnails))
-    pairs = [(int(usable[i]), int(usable[j])) for i, j in candidate_pairs(priors.centres[usable], priors.rotations[usable])]
+    pairs = [
+        (int(usable[i]), int(usable[j])) for i, j in candidate_pairs(priors.centres[usable], priors.rotations[usable])
+    ]
     firm = [pair for pair, found in matches.items() if len(found.pixels) >= _FIRM_MATCHES]
     piece = connected_labels(len(photos), np.array(firm, int).reshape(-1, 2))
     pairs = [(i, j) for i, j in pairs if piece[i] != piece[j] and side_px < _CAREFUL_SIDE_PX]

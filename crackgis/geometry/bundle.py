@@ -122,7 +122,9 @@ class _Problem:
         pixels = self._to_pixels(lenses, ideal)
         miss = pixels - block.pixels
         root_weight = 1 / np.sqrt(block.sigma_px**2 + (norm(miss) / bend) ** 2)[:, None]
-        by_ideal = np.stack([self._to_pixels(lenses, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
+        by_ideal = (
+            np.stack([self._to_pixels(lenses, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
+        )
         by_local = np.concatenate([by_ideal, -by_ideal @ ideal[..., None]], axis=2)
         by_local *= (root_weight / local[:, 2:])[..., None]
         by_point = by_local @ block.rotations[block.photo]
@@ -132,7 +134,10 @@ class _Problem:
         by_lens = np.stack([(self._to_pixels(each, ideal) - pixels) * root_weight for each in nudged], axis=2) / 1e-6
 
         poses = sparse.hstack(
-            [_one_block_a_row(by_pose, block.photo, len(block.centres)), _one_block_a_row(by_lens, lens_of_row, len(lenses))],
+            [
+                _one_block_a_row(by_pose, block.photo, len(block.centres)),
+                _one_block_a_row(by_lens, lens_of_row, len(lenses)),
+            ],
             format="csr",
         )
         points = _one_block_a_row(by_point, block.point, len(block.points))
@@ -146,7 +151,9 @@ class _Problem:
         return _Normal(
             poses.T @ poses + prior,
             poses.T @ points,
-            sum_by(block.point, (by_point.transpose(0, 2, 1) @ by_point).reshape(-1, 9), len(block.points)).reshape(-1, 3, 3),
+            sum_by(block.point, (by_point.transpose(0, 2, 1) @ by_point).reshape(-1, 9), len(block.points)).reshape(
+                -1, 3, 3
+            ),
             poses.T @ miss + np.r_[prior_gradient.ravel(), self._shape_miss(block) / self.shape_sigma],
             points.T @ miss,
         )
@@ -157,11 +164,16 @@ class _Problem:
         floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-6) + 1e-12
         inverse = _diagonal(np.linalg.inv(normal.points + floor * np.eye(3)))
         carried = normal.coupling @ inverse
-        reduced = normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6) - carried @ normal.coupling.T
+        reduced = (
+            normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6) - carried @ normal.coupling.T
+        )
         step = splu(sparse.csc_array(reduced), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(
             carried @ normal.point_gradient - normal.pose_gradient
         )
-        poses, shapes = step[: self.pose_count].reshape(-1, 6), step[self.pose_count :].reshape(len(self.first_photo), -1)
+        poses, shapes = (
+            step[: self.pose_count].reshape(-1, 6),
+            step[self.pose_count :].reshape(len(self.first_photo), -1),
+        )
         lenses = [_reshaped(lens, change) for lens, change in zip(self._lenses(block), shapes, strict=True)]
         return replace(
             block,

@@ -26,7 +26,9 @@ def coverage_polygons(gsd_mm: Array, n_views: Array, to_uv: Callable[[Array], Ar
     seen = np.isfinite(gsd_mm)
     values = gsd_mm[seen]
     codes = np.zeros(gsd_mm.shape, np.int32)
-    codes[seen] = 3 * (np.log(values / values.min(initial=np.inf)) / np.log(_GSD_CLASS_RATIO)).astype(int) + n_views[seen]
+    codes[seen] = (
+        3 * (np.log(values / values.min(initial=np.inf)) / np.log(_GSD_CLASS_RATIO)).astype(int) + n_views[seen]
+    )
     in_class = {code: values[codes[seen] == code] for code in np.unique(codes[seen]).tolist()}
     sizes = {code: (float(v.mean(dtype=float)), SMALLEST_CRACK_PX * float(v.max())) for code, v in in_class.items()}
     return [

@@ -54,7 +54,9 @@ class Patch:
         covered |= mask
 
 
-def mosaic_grid(face: Face, frame: LocalFrame, crs: pyproj.CRS, cells: Cells, painted: Array, gsd_m: float) -> MosaicGrid:
+def mosaic_grid(
+    face: Face, frame: LocalFrame, crs: pyproj.CRS, cells: Cells, painted: Array, gsd_m: float
+) -> MosaicGrid:
     """The grid that holds the painted cells with pixels of `gsd_m` on the ground, whatever the CRS's unit."""
     plan_crs = crs if face.kind == "deck" else None
     outline = _outline_uv(cells, painted)
@@ -77,7 +79,9 @@ def warp(rgb: Array, view: View, grid: MosaicGrid) -> list[Patch]:
         return []
     corners = grid.from_uv(_outline_uv(view.cells, view.paint))
     last = (np.array([grid.width, grid.height]) - 1) // TILE_PX
-    (left, top), (right, bottom) = np.clip([corners.min(axis=0), corners.max(axis=0)] // np.array(TILE_PX), 0, last).astype(int)
+    (left, top), (right, bottom) = np.clip(
+        [corners.min(axis=0), corners.max(axis=0)] // np.array(TILE_PX), 0, last
+    ).astype(int)
     # Nodes sit where cv2.resize puts the pixels of a small image, with one to spare all round.
     nodes = TILE_PX // _NODE_PX + 2
     offsets = (np.indices((nodes, nodes))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX

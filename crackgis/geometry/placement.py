@@ -153,7 +153,9 @@ def _assumed_face(priors: Priors) -> Face:
     axes = priors.rotations[:, 2]
     typical = axes[(axes @ axes.mean(axis=0)).argmax()]
     alike = axes @ typical > 0.8
-    normal = -np.sign(typical[2]) * UP if abs(typical[2]) > np.sqrt(0.5) else -unit(axes[alike].mean(axis=0) * (1, 1, 0))
+    normal = (
+        -np.sign(typical[2]) * UP if abs(typical[2]) > np.sqrt(0.5) else -unit(axes[alike].mean(axis=0) * (1, 1, 0))
+    )
     spots = (priors.centres + axes * priors.range_m[:, None])[alike]
     face = flat_face(spots, normal)
     return replace(face, origin=face.origin + normal * np.median((spots - face.origin) @ normal))

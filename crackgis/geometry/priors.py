@@ -47,10 +47,7 @@ class Scale:
 
 def priors_from_tags(photos: Sequence[Photo], centres: Array, distance_m: float | None) -> Priors:
     sigma_m = np.array(
-        [
-            np.maximum(1.5 * np.array(p.rtk_sigma_m or (0.015, 0.015, 0.025)), _POSITION_SIGMA_M[p.rtk])
-            for p in photos
-        ]
+        [np.maximum(1.5 * np.array(p.rtk_sigma_m or (0.015, 0.015, 0.025)), _POSITION_SIGMA_M[p.rtk]) for p in photos]
     )
     rotations = [rotation_from_gimbal(p.yaw or 0, -90 if p.pitch is None else p.pitch, p.roll or 0) for p in photos]
     range_m = np.array([distance_m or p.laser_range_m or np.nan for p in photos])

@@ -101,7 +101,9 @@ def retiled(ortho: Orthomosaic, copy: Path) -> Orthomosaic:
     """The same pixels in a tiled file, which is decoded once however many windows it has."""
     if not copy.exists():
         with _opened(ortho.path) as raster, publishing(copy) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
-            rasterio.shutil.copy(raster, draft, driver="GTiff", tiled=True, compress="zstd", zstd_level=1, bigtiff="yes")
+            rasterio.shutil.copy(
+                raster, draft, driver="GTiff", tiled=True, compress="zstd", zstd_level=1, bigtiff="yes"
+            )
     return replace(ortho, path=copy, reads_by_window=True)
 
 

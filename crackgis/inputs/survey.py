@@ -114,7 +114,9 @@ def _named_files(inputs: Sequence[Path]) -> dict[str, Path]:
         if len(files) > MAX_FILES:
             raise InputError(f"{root}: more than {MAX_FILES:,} files. Give the folder of one survey.")
     # A name that is not valid text could not be stored in the GeoPackage.
-    return {os.fsencode(p.relative_to(root).as_posix()).decode(errors="backslashreplace"): p for p in sorted(files.values())}
+    return {
+        os.fsencode(p.relative_to(root).as_posix()).decode(errors="backslashreplace"): p for p in sorted(files.values())
+    }
 
 
 def _walk(given: Path) -> Iterator[Path]:
@@ -123,7 +125,9 @@ def _walk(given: Path) -> Iterator[Path]:
     visited = set()
     for folder, subfolders, names in os.walk(given, followlinks=True):
         visited.add(os.path.realpath(folder))
-        subfolders[:] = sorted(s for s in subfolders if s[0] != "." and os.path.realpath(Path(folder, s)) not in visited)
+        subfolders[:] = sorted(
+            s for s in subfolders if s[0] != "." and os.path.realpath(Path(folder, s)) not in visited
+        )
         yield from (Path(folder, n) for n in sorted(names) if n[0] != "." and not n.lower().endswith(_NEVER_LISTED))
 
 
@@ -144,12 +148,16 @@ def _set_strays_aside(survey: SurveyInputs) -> None:
     if not survey.photos:
         return
     longitude, latitude = np.radians([(p.longitude, p.latitude) for p in survey.photos.values()]).T  # type: ignore[arg-type]
-    on_globe = np.column_stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)])
+    on_globe = np.column_stack(
+        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
+    )
     keep_largest(_clusters(_EARTH_RADIUS_M * on_globe, _SAME_SITE_M), "taken at another site; map it on its own")
     days = [photo.taken.toordinal() if photo.taken else np.nan for photo in survey.photos.values()]
     if np.isfinite(days).any():
         days = np.nan_to_num(days, nan=np.nanquantile(days, 0.5, method="lower"))
-        keep_largest(_clusters(np.reshape(days, (-1, 1)), _SAME_VISIT_DAYS), "taken on another visit; map it on its own")
+        keep_largest(
+            _clusters(np.reshape(days, (-1, 1)), _SAME_VISIT_DAYS), "taken on another visit; map it on its own"
+        )
 
 
 def _clusters(points: Array, gap: float) -> Array:

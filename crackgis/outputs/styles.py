@@ -18,7 +18,7 @@ _CLEAR = "0,0,0,0"
 _MAP_TIP = (
     '[% format_number("length_m", 2) %] m long, up to [% format_number("width_max_mm", 2) %] '
     '&plusmn; [% format_number("width_sigma_mm", 2) %] mm wide'
-    '[% if("width_resolved", \'\', \' (too fine for the pixels)\') %]<br>'
+    "[% if(\"width_resolved\", '', ' (too fine for the pixels)') %]<br>"
     '<img src="data:image/jpeg;base64,[% to_base64("chip") %]">'
 )
 

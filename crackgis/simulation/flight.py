@@ -45,7 +45,9 @@ class Flight:
     seed: int = 0
 
 
-def write_flight(folder: Path, flight: Flight, progress: Callable[[int, int], None] = lambda done, total: None) -> Truth:
+def write_flight(
+    folder: Path, flight: Flight, progress: Callable[[int, int], None] = lambda done, total: None
+) -> Truth:
     """Strips run along the face's u axis, to and fro, with the long side of the picture across them."""
     rng = np.random.default_rng(flight.seed)
     width, height = flight.size_px

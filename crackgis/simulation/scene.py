@@ -95,7 +95,9 @@ class Scene:
         if not len(pixels):
             return
         margin = 10 + 2 * max(ribbon.width.max() for ribbon in mark.ribbons) / self.pixel_m
-        low, high = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0, light.shape[::-1]).astype(int)
+        low, high = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0, light.shape[::-1]).astype(
+            int
+        )
         box = light[low[1] : high[1], low[0] : high[0]]
         coverage = np.zeros((box.shape[0] + 2, box.shape[1] + 2), np.float32)
         for ribbon in mark.ribbons:

@@ -151,9 +151,13 @@ def _scuffs(rng: Rng, tile: Array) -> Array:
     relief = np.zeros((size, size), np.uint8)
     heading, scatter, longest = _heading(rng), rng.choice([0.1, 3]), log_uniform(rng, 8, 45)
     for _ in range(int(log_uniform(rng, 1, 400 / longest))):
-        moves = _direction(heading + rng.normal(0, scatter) + rng.normal(0, 0.25, 3)).T * rng.uniform(0.1, 0.33) * longest
+        moves = (
+            _direction(heading + rng.normal(0, scatter) + rng.normal(0, 0.25, 3)).T * rng.uniform(0.1, 0.33) * longest
+        )
         path = rng.uniform(0, size, 2) + np.vstack([(0, 0), np.cumsum(moves, axis=0)])
-        cv2.polylines(relief, [np.rint(path).astype(np.int32)], False, int(rng.integers(80, 256)), int(rng.integers(1, 4)))
+        cv2.polylines(
+            relief, [np.rint(path).astype(np.int32)], False, int(rng.integers(80, 256)), int(rng.integers(1, 4))
+        )
     alpha = relief.astype(np.float32) * (log_uniform(rng, 0.1, 0.9) / 255)
     _paint(rng, tile, np.roll(alpha, rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0, 0.5), np.ones(3))
     _paint(rng, tile, alpha, np.zeros(3))
