@@ -68,7 +68,14 @@ class _Problem:
             # The loss starts wide and narrows as the fit improves.
             bend = max(2.0, 3 * float(np.median(norm(self.residuals(block)))))
             cost, normal = self._cost(block, bend), self._linearise(block, bend)
-            while (gain := 1 - self._cost(trial := self._step(block, normal, damping), bend) / cost) < 0:
+            while True:
+                trial = self._step(block, normal, damping)
+                # Distortion trades against a dome in the face along a curved valley. A long step lands on its
+                # side, and a short one from there comes back down.
+                if cost < self._cost(trial, bend) < np.inf:
+                    trial = self._step(trial, self._linearise(trial, bend), max(damping, 1e-6))
+                if (gain := 1 - self._cost(trial, bend) / cost) >= 0:
+                    break
                 damping *= 30
                 if damping > 1e3:
                     return block
@@ -161,7 +168,7 @@ class _Problem:
     def _step(self, block: Block, normal: _Normal, damping: float) -> Block:
         """Eliminates the points, solves for the poses, and substitutes back."""
         # A point seen from one spot has no depth of its own. The floor keeps it where it is.
-        floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-6) + 1e-12
+        floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-9) + 1e-12
         inverse = _diagonal(np.linalg.inv(normal.points + floor * np.eye(3)))
         carried = normal.coupling @ inverse
         reduced = (

@@ -83,6 +83,7 @@ def score(geopackage: Path, truth: Truth) -> Score:
             width_mm = np.average([row["width_mean_mm"] for row in features], weights=lengths_m)
             width_errors_mm.append(width_mm - crack.width_mean_mm)
             sigmas_mm.append(features[int(np.argmax(lengths_m))]["width_sigma_mm"])
+    near_m = distance_m[distance_m <= 3 * MATCH_WITHIN_M]
     return Score(
         found=float(near_true.mean()),
         real=float(real_points / max(len(mapped), 1)),
@@ -91,7 +92,7 @@ def score(geopackage: Path, truth: Truth) -> Score:
         width_error_mm=float(np.abs(width_errors_mm).mean()),
         width_bias_mm=float(np.mean(width_errors_mm)),
         within_two_sigma=float(np.mean(np.abs(width_errors_mm) <= 2 * np.array(sigmas_mm))),
-        position_error_m=float(np.percentile(distance_m[distance_m <= 3 * MATCH_WITHIN_M], 95)),
+        position_error_m=float(np.percentile(near_m, 95)) if len(near_m) else np.inf,
     )
 
 
