@@ -165,14 +165,16 @@ def _scale_source(job: Job, placement: Placement, used: list[Photo]) -> str:
 
 def _warnings(placement: Placement, used: list[Photo]) -> Iterator[str]:
     scale = placement.scale
+    has_rtk = any(photo.rtk == "fixed" for photo in used)
     if scale.sigma > 0.02:
-        yield f"The scale is uncertain: every length and width may be out by {200 * scale.sigma:.0f}%. RTK would fix it."
+        remedy = "Fly a wider block of overlapping photos" + ("." if has_rtk else ", with RTK.")
+        yield f"The scale is uncertain: every size may be out by {200 * scale.sigma:.0f}%. {remedy}"
     if abs(scale.range_misfit) > 0.1:
         yield (
             f"The laser range or --distance differs by {abs(scale.range_misfit):.0%} from the range that the photos "
             "and their positions give. Check it."
         )
-    if not any(photo.rtk == "fixed" for photo in used):
+    if not has_rtk:
         yield "There is no RTK fix, so the whole map may be a few metres from its true place."
     if unmatched := sum(not placed.adjusted for placed in placement.placed.values()):
         yield (

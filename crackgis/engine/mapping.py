@@ -156,11 +156,12 @@ def _drafts(output: Path) -> Iterator[Path]:
 def _write(draft: Path, survey: Survey, plan: Plan) -> None:
     layers, user_fields = survey_rows(survey, plan.output, plan.provenance), {}
     if plan.output.exists() and stored_survey(plan.output):
-        cracks, fields = read_layer(plan.output, "cracks", survey.frame)
+        shutil.copyfile(plan.output, draft)
+        cracks, fields = read_layer(draft, "cracks", survey.frame)
         user_fields = {name: kind for name, kind in fields.items() if name not in LAYERS["cracks"][1]}
-        old = {"cracks": cracks, "widths": read_layer(plan.output, "widths", survey.frame)[0]}
+        old = {"cracks": cracks, "widths": read_layer(draft, "widths", survey.frame)[0]}
         if kept := carry_reviews(old, layers, user_fields, in_plan=survey.face.kind == "deck"):
-            note = f"Kept from the file replaced, as reviewed or drawn but not found by this run: {counted(kept, 'crack')}."
+            note = f"Kept, as reviewed or drawn but not found by this run: {counted(kept, 'crack')}."
             layers["survey"][0]["warnings"] = "\n".join([*survey.warnings, note])
     write_geopackage(draft, layers, survey.frame, survey.crs, user_fields)
 
@@ -180,7 +181,8 @@ def _cautions(survey: Survey) -> Iterator[str]:
         yield (
             f"Fine cracks cannot be seen at this resolution ({typical.gsd_mm:,.2f} mm per pixel). {verdict}"
             f"The first grade's limit of {MODERATE_FROM_MM:.1f} mm needs pixels of "
-            f"{MODERATE_FROM_MM * typical.gsd_mm / typical.min_width_mm:.1f} mm or finer: fly closer, or use a longer lens."
+            f"{MODERATE_FROM_MM * typical.gsd_mm / typical.min_width_mm:.1f} mm or finer: "
+            "fly closer, or use a longer lens."
         )
     if searched.any() and areas_m2[~searched].sum() > 0.02 * areas_m2.sum():
         yield (

@@ -17,6 +17,7 @@ _POSITION_SIGMA_M = {"fixed": 0.01, "float": 0.3, "none": 1.0}
 # A fix drifts slowly, so a long run of photos is worth only a few independent ones.
 _INDEPENDENT_FIXES = 8
 TILT_SIGMA_RAD = np.radians(1.5)
+_VERTICAL_SIGMA_RAD = np.radians(0.3)  # the part that no change of heading cancels
 HEADING_SIGMA_RAD = np.radians(5)
 
 
@@ -76,7 +77,7 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
         directions = np.vstack([scale * own, up, right])
         targets = np.vstack([tagged, np.tile((0, 0, 1), (len(up), 1)), priors.rotations[:, 0]])
         # Even without angles a camera is taken to look down, where nothing else fixes the roll of a straight flight.
-        tilt_weight = priors.angle_weight / TILT_SIGMA_RAD**2 + 1e-3
+        tilt_weight = priors.angle_weight / _mean_tilt_sigma_rad(block, priors, up) ** 2 + 1e-3
         heading_weight = priors.angle_weight * heading_trust / HEADING_SIGMA_RAD**2 + 1e-6
         turn = Rotation.align_vectors(targets, directions, np.r_[weight, tilt_weight, heading_weight])[0].as_matrix()
 
@@ -98,6 +99,19 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
     )
     sigma = max(precision + range_precision, 1e-12) ** -0.5 / scale
     return moved, Scale(sigma, range_precision > precision, range_scale / scale - 1 if ranged.any() else 0.0)
+
+
+def _mean_tilt_sigma_rad(block: Block, priors: Priors, ups: Array) -> float:
+    """How well the gimbal readings together give the vertical. `ups` is each one's, in the block's frame.
+
+    A gimbal's offset turns with the drone, so strips flown to and fro cancel it.
+    """
+    count = int(priors.has_angles.sum())
+    if count < 2:
+        return TILT_SIGMA_RAD
+    alike = float(norm(block.rotations[priors.has_angles, 0].mean(axis=0)))
+    scatter_rad = np.sqrt(ups[priors.has_angles].var(axis=0, ddof=1).sum() / 2)
+    return float(np.linalg.norm([_VERTICAL_SIGMA_RAD, alike * TILT_SIGMA_RAD, scatter_rad / np.sqrt(count)]))
 
 
 def _axis_ranges(block: Block) -> Array:

@@ -11,6 +11,8 @@ STEP_PX = 4  # collars are looked for at every fourth pixel
 _COLLAR = np.ones((17, 17), np.uint8)  # 68 px: wider than a crack can be and still be found
 _RIM = np.ones((5, 5), np.uint8)  # 8 px each way: resampling and JPEG leave a dark or ringing fringe
 _BLACK, _WHITE = 6, 250
+_RINGING_BLACK = 24  # what JPEG makes of black beside something bright
+_INLET_STEPS = 32  # so a black crack that runs into a collar loses 128 px at most
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ def hide_blanks(rgb: Array, missing: Array) -> Blanks:
     declared = np.zeros(sparse.shape[:2], np.uint8)
     if missing.any():
         declared = cv2.dilate(missing, np.ones((STEP_PX, STEP_PX), np.uint8), anchor=(0, 0))[::STEP_PX, ::STEP_PX]
-    black = _broad(cv2.inRange(sparse, np.zeros(3, int), np.full(3, _BLACK)) | declared) | declared
+    black = (
+        _with_inlets(_broad(cv2.inRange(sparse, np.zeros(3, int), np.full(3, _BLACK)) | declared), sparse) | declared
+    )
     white = _broad(cv2.inRange(sparse, np.full(3, _WHITE), np.full(3, 255)) | black)
     # Only the rim of a white area is shunned, so a crack across burnt-out paint is still followed.
     white_rim = cv2.morphologyEx(cv2.morphologyEx(white, cv2.MORPH_CLOSE, _RIM), cv2.MORPH_GRADIENT, _RIM)
@@ -37,6 +41,15 @@ def hide_blanks(rgb: Array, missing: Array) -> Blanks:
         colour = np.median(sparse[~empty][::16], axis=0).astype(np.uint8)
         cv2.copyTo(np.full_like(rgb, colour), cover[: rgb.shape[0], : rgb.shape[1]], rgb)
     return Blanks(empty, shunned)
+
+
+def _with_inlets(collar: Array, sparse: Array) -> Array:
+    """A ragged collar reaches into the picture in wedges as narrow as a wide crack."""
+    if collar.any():
+        dark = cv2.inRange(sparse, np.zeros(3, int), np.full(3, _RINGING_BLACK)) | collar
+        for _ in range(_INLET_STEPS):
+            collar = cv2.dilate(collar, np.ones((3, 3), np.uint8)) & dark
+    return collar
 
 
 def _broad(flags: Array) -> Array:

@@ -20,8 +20,14 @@ from crackgis.outputs.styles import style_rows
 def write_geopackage(
     path: Path, layers: Mapping[str, list[Row]], frame: LocalFrame, crs: pyproj.CRS, user_fields: Mapping[str, str]
 ) -> None:
-    """Writes a new file from rows in the world frame. `user_fields` are columns that a reviewer added to `cracks`."""
-    for name, rows in {**layers, "layer_styles": style_rows()}.items():
+    """Writes rows in the world frame. `user_fields` are columns that a reviewer added to `cracks`.
+
+    In an existing file only these layers are replaced: the user's own layers, styles and projects stay.
+    """
+    replacing = path.exists()
+    if not replacing or "layer_styles" not in fiona.listlayers(path):
+        layers = {**layers, "layer_styles": style_rows()}
+    for name, rows in layers.items():
         geometry_type, fields = LAYERS[name]
         fields = {**fields, **user_fields} if name == "cracks" else fields
         schema = {"geometry": geometry_type, "properties": fields}
@@ -39,6 +45,9 @@ def write_geopackage(
                 }
                 for row, geometry in zip(rows, geometries, strict=True)
             )
+    if replacing:
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("VACUUM")
 
 
 def read_layer(path: Path, name: str, frame: LocalFrame) -> tuple[list[Row], dict[str, str]]:

@@ -41,7 +41,7 @@ def thumbnail(
     for left, top, rgb in filter(None, parts):
         canvas[top : top + rgb.shape[0], left : left + rgb.shape[1]] = rgb[..., ::-1]
     jpeg = cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
-    return Picture(jpeg, fitted_transform(width, height, to_uv) * Affine.scale(reduction))
+    return Picture(jpeg, fitted_transform(width, height, to_uv) @ Affine.scale(reduction))
 
 
 def fitted_transform(width: int, height: int, to_uv: Callable[[Array], Array]) -> Affine:

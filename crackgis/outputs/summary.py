@@ -53,7 +53,7 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         already_done=already_done,
         face=face["face"],
         photos_used=query(path, "SELECT count(*) FROM photos WHERE status = 'used'")[0][0],
-        skipped={name: why for name, why in query(path, "SELECT photo, reason FROM photos WHERE status = 'skipped'")},
+        skipped={row[0]: row[1] for row in query(path, "SELECT photo, reason FROM photos WHERE status = 'skipped'")},
         cracks=total["n"],
         length_m=total["length_m"],
         by_severity={severity: (n, length_m) for severity, n, length_m in graded if severity in GRADES},

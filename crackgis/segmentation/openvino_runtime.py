@@ -2,6 +2,7 @@
 
 import platform
 import sys
+import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -22,32 +23,41 @@ finally:
     if sys.modules[_CONVERTER] is None:
         del sys.modules[_CONVERTER]
 
+# OpenVINO's bindings release the GIL while they fill static tables on first use. Two threads that get there
+# together deadlock, so each runtime is built, and run once, alone.
+_FIRST_USE = threading.Lock()
+
 
 class OpenVinoRuntime:
     """`precision` is `int8`, `bf16` or `f32`; by default the fastest that the CPU runs. For one thread's use."""
 
     def __init__(self, model: Model, threads: int, precision: str | None = None) -> None:
-        core = ov.Core()
-        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        if precision is None:
-            x86 = platform.machine().lower() in ("x86_64", "amd64")
-            precision = "int8" if x86 and model.activation_ranges else "bf16" if has_bf16 else "f32"
-        graph = core.read_model(model.onnx_graph)
-        if precision == "int8":
-            # Every CPU with bf16 has VNNI. Without VNNI, sums of full 8-bit products overflow 16 bits.
-            _quantise(graph, model.activation_ranges, weight_bits=8 if has_bf16 else 7)
-        probability = ops.sigmoid(graph.get_results()[0].input_value(0))
-        levels = ops.convert(ops.add(ops.multiply(probability, np.float32(255)), np.float32(0.5)), "u8")
-        settings = {
-            "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
-            "ENABLE_CPU_PINNING": False,  # or every worker would be pinned to the first core
-        }
-        compiled = core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters())), "CPU", settings)
-        self.request = compiled.create_infer_request()
+        with _FIRST_USE:
+            self.request = _compiled(model, threads, precision).create_infer_request()
+            self(np.zeros((16, 16, 3), np.uint8))
 
     def __call__(self, rgb: Array) -> Array:
         return self.request.infer([rgb[None]], share_inputs=True)[0][0, 0]
+
+
+def _compiled(model: Model, threads: int, precision: str | None) -> Any:
+    core = ov.Core()
+    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    if precision is None:
+        x86 = platform.machine().lower() in ("x86_64", "amd64")
+        precision = "int8" if x86 and model.activation_ranges else "bf16" if has_bf16 else "f32"
+    graph = core.read_model(model.onnx_graph)
+    if precision == "int8":
+        # Every CPU with bf16 has VNNI. Without VNNI, sums of full 8-bit products overflow 16 bits.
+        _quantise(graph, model.activation_ranges, weight_bits=8 if has_bf16 else 7)
+    probability = ops.sigmoid(graph.get_results()[0].input_value(0))
+    levels = ops.convert(ops.add(ops.multiply(probability, np.float32(255)), np.float32(0.5)), "u8")
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "ENABLE_CPU_PINNING": False,  # or every worker would be pinned to the first core
+    }
+    return core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters())), "CPU", settings)
 
 
 def calibrated(model: Model, tiles: Iterable[Array]) -> Model:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array
 from crackgis.geometry.camera import Camera, Lens, gimbal_from_rotation
-from crackgis.geometry.face import Face
+from crackgis.geometry.face import UP, Face
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.simulation.scene import Cracking, Optics, make_scene
 from crackgis.simulation.truth import Truth, true_cracks
@@ -99,6 +99,9 @@ def _camera(
     rng: np.random.Generator, lens: Lens, face: Face, aim: Array, range_m: float, oblique_deg: float, turned: bool
 ) -> Camera:
     u, v, normal = face.axes
+    if abs(normal[2]) > np.cos(np.radians(8)):  # a gimbal points straight down or up, whatever the crossfall
+        normal = np.sign(normal[2]) * UP
+        v = np.cross(normal, u)
     square_on = np.array([-v, -u, -normal]) * ([[-1], [-1], [1]] if turned else 1)
     wander = rng.normal(0, (0.5, 0.5, 1.5)) + (oblique_deg, 0, 0)
     rotation = Rotation.from_rotvec(wander, degrees=True).as_matrix() @ square_on

@@ -41,10 +41,10 @@ def write_orthomosaic(path: Path, mosaic: Mosaic) -> Truth:
 
     origin, east, north = frame.to_map(np.array([(0.0, 0), (1, 0), (0, 1)]), crs)
     units_per_m = np.linalg.norm([east - origin, north - origin], axis=1)
-    turned = Affine.scale(*units_per_m) * Affine.rotation(mosaic.rotation_deg) * Affine.scale(pixel_m, -pixel_m)
+    turned = Affine.scale(*units_per_m) @ Affine.rotation(mosaic.rotation_deg) @ Affine.scale(pixel_m, -pixel_m)
     corners = frame.to_map(np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * (size_m + 0.06) - 0.03, crs)
     corners = apply_affine(~turned, corners - origin)
-    transform = Affine.translation(*origin) * turned * Affine.translation(*corners.min(axis=0))
+    transform = Affine.translation(*origin) @ turned @ Affine.translation(*corners.min(axis=0))
     width, height = np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
 
     layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": mosaic.compress, "bigtiff": "if_safer"}
@@ -53,7 +53,7 @@ def write_orthomosaic(path: Path, mosaic: Mosaic) -> Truth:
     with rasterio.open(path, "w", "GTiff", width, height, 3, crs.to_wkt(), transform, "uint8", **layout) as raster:
         for row, column in np.ndindex(-(-height // _WINDOW_PX), -(-width // _WINDOW_PX)):
             window = Window(column * _WINDOW_PX, row * _WINDOW_PX, _WINDOW_PX, _WINDOW_PX).crop(height, width)
-            to_map = transform * Affine.translation(window.col_off + 0.5 - _RIM_PX, window.row_off + 0.5 - _RIM_PX)
+            to_map = transform @ Affine.translation(window.col_off + 0.5 - _RIM_PX, window.row_off + 0.5 - _RIM_PX)
 
             def to_uv(pixels: Array, to_map: Affine = to_map) -> Array:
                 return frame.from_map(apply_affine(to_map, pixels), crs)

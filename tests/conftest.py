@@ -1,0 +1,57 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import crackgis
+from crackgis.cli.main import main
+from crackgis.simulation.flight import write_flight
+from crackgis.simulation.orthomosaic import write_orthomosaic
+from tests.helpers import SMALL_FLIGHT, SMALL_MOSAIC, Mapped
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CRACKGIS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("../shared/data is absent")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def flight(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flight")
+    truth = write_flight(folder / "photos", SMALL_FLIGHT)
+    return Mapped(folder / "photos", truth, crackgis.map_survey(folder / "photos", folder / "deck.gpkg"))
+
+
+@pytest.fixture(scope="session")
+def mosaic(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mosaic")
+    truth = write_orthomosaic(folder / "ortho.tif", SMALL_MOSAIC)
+    return Mapped(folder / "ortho.tif", truth, crackgis.map_survey(folder / "ortho.tif", folder / "deck.gpkg"))
+
+
+@pytest.fixture
+def photos(flight, tmp_path):
+    """A copy of the flight that a test may spoil."""
+    return shutil.copytree(flight.source, tmp_path / "photos")
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command, and returns its exit status with everything that it printed."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run

@@ -1,0 +1,67 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import geopandas
+import numpy as np
+import rasterio
+
+from crackgis.outputs.summary import Summary
+from crackgis.simulation.flight import Flight
+from crackgis.simulation.orthomosaic import Mosaic
+from crackgis.simulation.scene import Cracking
+from crackgis.simulation.truth import Truth, score
+
+SHORT_CRACKS = Cracking(per_m2=5, length_m=(0.2, 0.6))
+SMALL_MOSAIC = Mosaic(size_m=(1.1, 0.9), cracking=SHORT_CRACKS, compress="deflate", seed=501)
+SMALL_FLIGHT = Flight(
+    strips=2, photos_per_strip=4, size_px=(1400, 1050), focal_px=2000, cracking=SHORT_CRACKS, seed=502
+)
+
+
+@dataclass
+class Mapped:
+    source: Path
+    truth: Truth
+    summary: Summary
+
+
+def layer(path, name="cracks"):
+    return geopandas.read_file(path, layer=name)
+
+
+def assert_accurate(geopackage, truth):
+    found = score(geopackage, truth)
+    assert len(truth.cracks) >= 3
+    assert found.found >= 0.90, found
+    assert found.real >= 0.95, found
+    assert found.one_feature >= 0.90, found
+    assert found.length_error <= 0.03, found
+    assert found.width_error_mm <= 0.15, found
+    assert found.position_error_m <= 0.03, found
+
+
+def resaved(source, path, change=lambda bands: bands, **profile):
+    """A raster with the same georeferencing and other pixels or another format."""
+    with rasterio.open(source) as raster:
+        bands, place = change(raster.read()), {"crs": raster.crs, "transform": raster.transform}
+    count, height, width = bands.shape
+    size = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
+    with rasterio.open(path, "w", **({"driver": "GTiff"} | size | place | profile)) as raster:
+        raster.write(bands)
+    return path
+
+
+def drawn(lines, width_px, shape=(300, 400), blur_px=0.7, grey=170):
+    """Black lines of exact width on plain grey, as RGB and as a mask. Independent of the simulator."""
+    fine = 8
+    y, x = (np.indices((shape[0] * fine, shape[1] * fine), np.float32) + 0.5) / fine - 0.5
+    distance = np.full(x.shape, np.inf, np.float32)
+    for line in lines:
+        for (x0, y0), (x1, y1) in zip(line[:-1], line[1:], strict=True):
+            t = np.clip(((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0)) / ((x1 - x0) ** 2 + (y1 - y0) ** 2), 0, 1)
+            distance = np.minimum(distance, np.hypot(x - x0 - t * (x1 - x0), y - y0 - t * (y1 - y0)))
+    cover = cv2.resize(np.clip((width_px / 2 - distance) * fine + 0.5, 0, 1), shape[::-1], interpolation=cv2.INTER_AREA)
+    light = cv2.GaussianBlur(1 - 0.975 * cover, (0, 0), blur_px)
+    rgb = np.dstack([np.rint(grey * light ** (1 / 1.3)).astype(np.uint8)] * 3)
+    return rgb, distance[fine // 2 :: fine, fine // 2 :: fine] <= max(2, width_px / 2)

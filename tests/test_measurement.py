@@ -1,0 +1,136 @@
+import csv
+
+import numpy as np
+import pytest
+from skimage.morphology import thin
+
+import crackgis
+from crackgis.assessment.severity import grade
+from crackgis.measurement.cracks import find_cracks
+from crackgis.measurement.graph import chains
+from crackgis.measurement.skeleton import skeleton_graph
+from crackgis.measurement.width import profile_widths
+from crackgis.records import Sighting
+from tests.helpers import drawn
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_length_and_width_at_any_angle_and_blur(seed):
+    rng = np.random.default_rng(seed)
+    angle, width_px = rng.uniform(0, np.pi), 0.4 * 1.45**seed
+    half = 130 * np.array([np.cos(angle), np.sin(angle)])
+    rgb, mask = drawn([[(200, 150) - half, (200, 150) + half]], width_px, blur_px=rng.uniform(0.5, 1.0))
+    (crack,) = crackgis.measure(rgb, mask, gsd_mm=0.5).itertuples()
+    assert crack.length_m == pytest.approx(0.130, rel=0.02)
+    assert crack.width_mean_mm == pytest.approx(0.5 * width_px, rel=0.05, abs=0.04)
+    assert crack.width_resolved == (width_px > 0.75)
+    assert crack.geometry.centroid.coords[0] == pytest.approx((200, 150), abs=2)
+
+
+def test_a_ring_has_its_circumference():
+    angle = np.linspace(0, 2 * np.pi, 25)
+    ring = (200, 150) + 100 * np.column_stack([np.cos(angle), np.sin(angle)])
+    assert crackgis.measure(*drawn([ring], 2), gsd_mm=1).length_m.item() == pytest.approx(0.6265, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("lines", "lengths_px"),
+    [
+        pytest.param([[(30, 150), (370, 150)], [(200, 150), (200, 50)]], [440], id="a branch is kept"),
+        pytest.param([[(30, 150), (370, 150)], [(200, 150), (200, 142)]], [340], id="a spur is pruned"),
+        pytest.param([[(30, 150), (185, 150)], [(215, 150), (370, 150)]], [340], id="a gap is bridged"),
+        pytest.param([[(30, 150), (130, 150)], [(270, 150), (370, 150)]], [100, 100], id="a long gap is not"),
+        pytest.param([[(30, 130), (370, 130)], [(30, 160), (370, 160)]], [340, 340], id="neighbours stay apart"),
+    ],
+)
+def test_one_crack_is_one_feature(lines, lengths_px):
+    assert list(crackgis.measure(*drawn(lines, 2), gsd_mm=1).length_m * 1000) == pytest.approx(lengths_px, abs=4)
+
+
+def test_width_comes_from_the_picture_and_the_widest_part_counts():
+    thin_rgb, mask = drawn([[(20, 150), (380, 150)]], 1)
+    rgb = np.hstack([thin_rgb[:, :300], drawn([[(20, 150), (380, 150)]], 3)[0][:, 300:]])
+    for given in (mask, mask * 0.8, mask.astype(np.uint8), mask.astype(np.uint8) * 255, np.roll(mask, 2, 0) | mask):
+        (crack,) = crackgis.measure(rgb, given, gsd_mm=1).itertuples()
+        assert (crack.width_mean_mm, crack.width_max_mm) == pytest.approx((1.44, 3), rel=0.05)
+
+
+def test_no_crack_is_an_empty_table_and_mistakes_are_named():
+    rgb = np.zeros((20, 30, 3), np.uint8)
+    table = crackgis.measure(rgb, np.zeros((20, 30)), 1)
+    assert table.empty and {"length_m", "width_mean_mm", "width_max_mm"} <= set(table)
+    for arguments, words in [
+        ((rgb, rgb, 1), "mask"),
+        ((rgb / 2, rgb[..., 0], 1), "uint8"),
+        ((rgb, rgb[..., 0], 0), "gsd"),
+    ]:
+        with pytest.raises(crackgis.InputError, match=words):
+            crackgis.measure(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_thinning_matches_scikit_image_and_chains_use_each_edge_once(seed):
+    mask = np.kron(np.random.default_rng(seed).random((15, 15)) < 0.4, np.ones((4, 4), bool))
+    skeleton = skeleton_graph(*np.nonzero(mask))
+    assert np.array_equal(skeleton.points[:, ::-1], np.argwhere(thin(mask)))
+    walked = [
+        sorted(pair) for run in chains(len(skeleton.points), skeleton.edges) for pair in zip(run, run[1:], strict=False)
+    ]
+    assert sorted(walked) == sorted(map(sorted, skeleton.edges))
+
+
+def sighting(name, from_m, to_m, offset_m, width_mm, gsd_mm):
+    u = np.arange(from_m, to_m, 0.002)
+    n, ones = len(u), np.ones(len(u))
+    edges = np.column_stack([np.arange(n - 1), np.arange(1, n)])
+    return Sighting(
+        name,
+        np.column_stack([u, offset_m * ones]),
+        edges,
+        width_mm * ones,
+        ones,
+        gsd_mm * ones,
+        ones,
+        np.zeros(n, int),
+        [b""],
+    )
+
+
+def test_overlapping_views_are_one_crack_with_the_finest_views_width():
+    views = [
+        sighting("far", 0, 1, 0.002, 2.0, 3),
+        sighting("a", 0, 0.6, 0, 1.0, 1),
+        sighting("b", 0.4, 1, 0.001, 1.0, 1),
+    ]
+    (crack,) = find_cracks(views, lambda uv: np.column_stack([uv, uv[:, 0]]))  # on a 45 degree slope
+    assert crack.length_m == pytest.approx(np.sqrt(2), rel=0.01)
+    assert crack.width_mean_mm == pytest.approx(1.0, abs=0.02) and crack.n_views == 3
+
+
+@pytest.mark.parametrize("structure", ["BridgeS", "Indoors"])
+def test_real_gauged_widths(data, structure):
+    with open(data / "widths/profiles.csv") as file:
+        rows = [row for row in csv.DictReader(file) if row["structure"] == structure]
+    errors_px = [
+        profile_widths(np.array([row["intensities"].split()], float))[0][0]
+        - float(row["width_mm"]) / float(row["gsd_mm"])
+        for row in rows
+    ]
+    assert np.abs(errors_px).mean() < 0.35 and abs(np.mean(errors_px)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("width_mm", "severity", "borderline"),
+    [
+        (0.1, 1, False),
+        (0.304, 1, True),
+        (0.305, 2, True),
+        (0.8, 2, False),
+        (1.27, 2, True),
+        (1.271, 3, True),
+        (2, 3, False),
+    ],
+)
+def test_severity_turns_at_12_and_50_thousandths_of_an_inch(width_mm, severity, borderline):
+    graded = grade(width_mm, 0.05)
+    assert (graded.severity, graded.borderline) == (severity, borderline) and "AASHTO" in graded.label
