@@ -77,8 +77,9 @@ def main() -> None:
             crackgis.map_survey(source, folder / "cracks.gpkg", overwrite=True)
             s = score(folder / "cracks.gpkg", truth)
         print(
-            f"| {name} | {len(truth.cracks)} | {s.found:.1%} | {s.real:.1%} | {s.one_feature:.0%} | {s.length_error:.1%} "
-            f"| {s.width_error_mm:.3f} | {s.within_two_sigma:.0%} | {1000 * s.position_error_m:.0f} |",
+            f"| {name} | {len(truth.cracks)} | {s.found:.1%} | {s.real:.1%} | {s.one_feature:.0%} "
+            f"| {s.length_error:.1%} | {s.width_error_mm:.3f} | {s.within_two_sigma:.0%} "
+            f"| {1000 * s.position_error_m:.0f} |",
             flush=True,
         )
 

@@ -75,4 +75,4 @@ def apply_affine(transform: Affine, xy: Array) -> Array:
 
 def remap(image: Array, where_xy: Array, method: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The image sampled at (H, W, 2) positions."""
-    return cv2.remap(image, where_xy.astype(np.float32, copy=False), None, method, borderMode=border)  # type: ignore[call-overload]
+    return cv2.remap(image, where_xy.astype(np.float32, copy=False), None, method, borderMode=border)

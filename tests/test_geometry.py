@@ -40,7 +40,7 @@ def test_the_local_frame_keeps_ground_distance(seed):
     rng = np.random.default_rng(seed)
     start = rng.uniform((-180, -75), (180, 75))
     end = pyproj.Geod(ellps="WGS84").fwd(*start, rng.uniform(0, 360), 300)[:2]
-    world = LocalFrame.around(*start, WGS84).from_map(np.array([start, end]), WGS84)
+    world = LocalFrame.around(start, WGS84).from_map(np.array([start, end]), WGS84)
     assert np.linalg.norm(world[1] - world[0]) == pytest.approx(300, abs=1e-4)
 
 

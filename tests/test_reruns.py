@@ -86,7 +86,8 @@ def test_overwrite_keeps_the_users_own_layers_and_styles(mosaic, done):
     sql(
         done,
         """UPDATE layer_styles SET useAsDefault = 0 WHERE f_table_name = 'cracks';
-        INSERT INTO layer_styles (f_table_name, styleName, styleQML, useAsDefault) VALUES ('cracks', 'office', '<q/>', 1);
+        INSERT INTO layer_styles (f_table_name, styleName, styleQML, useAsDefault)
+            VALUES ('cracks', 'office', '<q/>', 1);
         CREATE TABLE qgis_projects (name TEXT PRIMARY KEY, metadata BLOB, content BLOB);
         INSERT INTO qgis_projects VALUES ('bridge', '', 'abc');""",
     )

@@ -45,7 +45,7 @@ def orient(job: Job) -> Orientation:
     # Tags are degrees whichever of the datum's systems is named.
     fix_crs = fix_crs.geodetic_crs
     fixes = np.array([(photo.longitude, photo.latitude, photo.altitude) for photo in photos], float)
-    frame = LocalFrame.around(*fixes[len(fixes) // 2, :2], fix_crs)
+    frame = LocalFrame.around(fixes[len(fixes) // 2, :2], fix_crs)
     priors = priors_from_tags(photos, frame.from_map(fixes, fix_crs), job.options.distance)
 
     pairs = candidate_pairs(priors.centres, priors.rotations)

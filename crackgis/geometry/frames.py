@@ -1,5 +1,6 @@
 """The local metric frame in which everything is measured, and its link to map coordinates."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,11 +25,11 @@ class LocalFrame:
     crs: pyproj.CRS
 
     @classmethod
-    def around(cls, x: float, y: float, crs: pyproj.CRS) -> "LocalFrame":
+    def around(cls, xy: Iterable[float], crs: pyproj.CRS) -> "LocalFrame":
         if crs.geodetic_crs is None:  # a site grid, already flat
             return cls(crs)
         geographic = crs.geodetic_crs.to_2d()
-        lonlat = _transformer(crs, geographic).transform(x, y)
+        lonlat = _transformer(crs, geographic).transform(*xy)
         longitude, latitude = np.degrees(np.multiply(lonlat, geographic.axis_info[0].unit_conversion_factor))
         return cls(ProjectedCRS(TransverseMercatorConversion(latitude, longitude), geodetic_crs=geographic))
 
@@ -79,7 +80,7 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
 @lru_cache(maxsize=32)
 def _cached_transformer(source: str, target: str) -> pyproj.Transformer:
     # With PROJ_NETWORK=ON, as under conda, PROJ would ask a server for the grid that covers the bridge.
-    pyproj.network.set_network_enabled(False)  # type: ignore[attr-defined]
+    pyproj.network.set_network_enabled(False)
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 

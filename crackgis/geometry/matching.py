@@ -122,5 +122,5 @@ def _plane_pose(homography: Array, ray: Array, ups: tuple[Array, Array] | None) 
         translation, normal = translation.ravel(), normal.ravel() if normal.any() else ray
         cost = 0.3 * norm(normal - ray) + (norm(rotation @ ups[0] - ups[1]) if ups else 0)
         if normal @ ray > 0 and 1 + rotation @ normal @ translation > 0 and cost < least:
-            best, least = (rotation, translation, normal), cost
+            best, least = (rotation, translation, normal), float(cost)
     return best

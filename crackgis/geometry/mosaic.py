@@ -50,7 +50,7 @@ class Patch:
 
     def paint(self, rgb: Array, covered: Array) -> None:
         mask = np.unpackbits(self.mask_bits).reshape(TILE_PX, TILE_PX)
-        cv2.copyTo(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), mask, rgb)  # type: ignore[arg-type]
+        cv2.copyTo(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), mask, rgb)
         covered |= mask
 
 

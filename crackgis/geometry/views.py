@@ -90,7 +90,7 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
     for i, camera in cameras.items():
         (left, top), (right, bottom) = ((bounds[i] - cells.corner_uv) // size_m + [[-1], [2]]).astype(int).clip(0)
         window = np.s_[top : min(bottom, rows), left : min(right, columns)]
-        own = Cells(cells.to_uv(np.array([left, top])), size_m, best[0][window].shape)  # type: ignore[arg-type]
+        own = Cells(cells.to_uv(np.array([left, top])), size_m, best[0][window].shape)
         pixels, own_gsd_m, inset_px = _look(camera, face, own.centres_uv())
         # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
         off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)

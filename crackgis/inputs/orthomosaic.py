@@ -74,7 +74,7 @@ def open_orthomosaic(path: Path, crs: pyproj.CRS | None = None) -> Orthomosaic:
         if len(bands) == 1 and np.dtype(raster.dtypes[0]).kind != "u":
             raise UnusableFile(path, "looks like a height model, not a picture. Give the colour orthomosaic.")
         try:
-            frame = LocalFrame.around(*raster.xy(raster.height // 2, raster.width // 2), crs)
+            frame = LocalFrame.around(raster.xy(raster.height // 2, raster.width // 2), crs)
             ortho = Orthomosaic(
                 path=path,
                 width=raster.width,
@@ -113,7 +113,7 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
         flags = raster.mask_flag_enums[ortho.bands[0] - 1]
         missing = np.zeros((window.height, window.width), np.uint8)
         if MaskFlags.per_dataset in flags:
-            missing = cv2.compare(raster.read_masks(ortho.bands[0], window=window), 128, cv2.CMP_LT)  # type: ignore[call-overload]
+            missing = cv2.compare(raster.read_masks(ortho.bands[0], window=window), 128, cv2.CMP_LT)
         elif ColorInterp.alpha in raster.colorinterp:  # GDAL heeds it only as band 2 of 2 or 4 of 4
             missing[raster.read(raster.colorinterp.index(ColorInterp.alpha) + 1, window=window) == 0] = 255
         if missing.all():

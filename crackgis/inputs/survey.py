@@ -152,7 +152,7 @@ def _set_strays_aside(survey: SurveyInputs) -> None:
         [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
     )
     keep_largest(_clusters(_EARTH_RADIUS_M * on_globe, _SAME_SITE_M), "taken at another site; map it on its own")
-    days = [photo.taken.toordinal() if photo.taken else np.nan for photo in survey.photos.values()]
+    days = np.array([photo.taken.toordinal() if photo.taken else np.nan for photo in survey.photos.values()])
     if np.isfinite(days).any():
         days = np.nan_to_num(days, nan=np.nanquantile(days, 0.5, method="lower"))
         keep_largest(

@@ -98,7 +98,8 @@ def bridge_gaps(points: Array, edges: Array, pixel_size: Array, slack: float = 0
     )
     cost = norm(gap) * (3 - ahead - 0.5 * facing)
     order = np.flatnonzero(allowed)[np.argsort(cost[allowed], kind="stable")]
-    joined, used, bridges = DisjointSet(np.unique(piece[live]).tolist()), set(), []
+    joined, bridges = DisjointSet(np.unique(piece[live]).tolist()), []
+    used: set[int] = set()
     for a, b in zip(end[order].tolist(), target[order].tolist(), strict=True):
         if a not in used and joined.merge(int(piece[a]), int(piece[b])):
             used.update((a, b))

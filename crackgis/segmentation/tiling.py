@@ -48,8 +48,8 @@ def _round_up(side_px: int) -> int:
 
 def _tiles(wanted: Array) -> Iterator[tuple[int, int, int, int]]:
     """Pixel boxes (top, bottom, left, right) that cover the wanted blocks and little else."""
-    for top, bottom in _spans(wanted.any(axis=1)):
-        for left, right in _spans(wanted[top:bottom].any(axis=0)):
+    for top, bottom in _spans(wanted.max(axis=1)):
+        for left, right in _spans(wanted[top:bottom].max(axis=0)):
             rows = top + np.flatnonzero(wanted[top:bottom, left:right].any(axis=1))
             if len(rows):
                 yield int(rows[0]) * BLOCK_PX, int(rows[-1] + 1) * BLOCK_PX, left * BLOCK_PX, right * BLOCK_PX

@@ -56,7 +56,7 @@ def write_flight(
     spacing_m = footprint_m * (1 - np.array(flight.overlap))
     size_m = spacing_m * (flight.photos_per_strip - 1, flight.strips - 1) + 0.7 * footprint_m
     scene = make_scene(rng, size_m, 0.4 * footprint_m.max(), pixel_m, flight.cracking)
-    face, frame = _face(flight, size_m), LocalFrame.around(*flight.site, WGS84)
+    face, frame = _face(flight, size_m), LocalFrame.around(flight.site, WGS84)
     lens = Lens(width, height, focal, focal, width / 2 + 7.5, height / 2 - 11.5, *flight.distortion, calibrated=True)
     gimbal_offset = rng.normal(0, flight.gimbal_error_deg, 3)
 

@@ -35,7 +35,7 @@ class Mosaic:
 def write_orthomosaic(path: Path, mosaic: Mosaic) -> Truth:
     """One seed gives the same surface and cracks in every CRS and at every rotation."""
     rng = np.random.default_rng(mosaic.seed)
-    frame, pixel_m, size_m = LocalFrame.around(*mosaic.site, WGS84), mosaic.gsd_mm / 1000, np.array(mosaic.size_m)
+    frame, pixel_m, size_m = LocalFrame.around(mosaic.site, WGS84), mosaic.gsd_mm / 1000, np.array(mosaic.size_m)
     scene = make_scene(rng, size_m, 0.05, pixel_m, mosaic.cracking)
     crs = pyproj.CRS.from_user_input(mosaic.crs) if mosaic.crs else frame.utm()
 

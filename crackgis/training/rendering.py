@@ -77,7 +77,7 @@ def draw_look_alike(rng: Rng, tile: Array) -> Array:
     return painters[rng.choice(len(odds), p=np.array(odds) / sum(odds))](rng, tile)
 
 
-def _direction(heading_rad: float) -> Array:
+def _direction(heading_rad: float | Array) -> Array:
     return np.array([np.cos(heading_rad), np.sin(heading_rad)])
 
 

@@ -43,7 +43,7 @@ def training_tile(
 
 def _pick(rng: Rng, sets: Sequence[Sequence[Labelled]], odds: Array | None = None) -> Labelled:
     examples = sets[rng.choice(len(sets), p=None if odds is None else odds / odds.sum())]
-    return examples[rng.integers(len(examples))]
+    return examples[int(rng.integers(len(examples)))]
 
 
 def _crop(rng: Rng, example: Labelled) -> tuple[Array, Array]:

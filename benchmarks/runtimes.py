@@ -1,0 +1,65 @@
+"""The default model's speed on one core through each CPU runtime, and its centreline F1 there.
+
+Usage: python benchmarks/runtimes.py [labelled set]    (ONNX Runtime is included if it is installed)
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from crackgis.networks.model_file import load_model
+from crackgis.networks.torch_models import to_network
+from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
+from crackgis.segmentation.tiling import Runtime, probability
+from crackgis.segmentation.torch_runtime import TorchRuntime
+from crackgis.training.data import read_split
+from crackgis.training.metrics import centreline_score
+
+LABELLED = Path(__file__).parents[2] / "shared/data/cracks/uav75"
+
+
+def runtimes() -> Iterator[tuple[str, Runtime]]:
+    model = load_model(None)
+    torch.set_num_threads(1)
+    yield "torch fp32", TorchRuntime(to_network(model), torch.device("cpu"))
+    if find_spec("onnxruntime"):
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(model.onnx_graph, options)
+
+        def run(rgb: np.ndarray) -> np.ndarray:
+            (logit,) = session.run(None, {"rgb": rgb.transpose(2, 0, 1)[None].astype(np.float32)})
+            return (torch.from_numpy(logit[0, 0]).sigmoid() * 255).round().byte().numpy()
+
+        yield "ONNX Runtime fp32", run
+    for precision in ("f32", "bf16", "int8"):
+        yield f"OpenVINO {precision}", OpenVinoRuntime(model, 1, precision)
+
+
+def main() -> None:
+    examples = read_split(Path(sys.argv[1]) if sys.argv[1:] else LABELLED, "val")
+    tile = np.random.default_rng(0).integers(256, size=(1152, 1152, 3), dtype=np.uint8)
+    print("| Runtime | MP/s | Against torch | F1 on val |\n|-|-|-|-|")
+    rates = []
+    for name, runtime in runtimes():
+        times_s = []
+        for _ in range(12):
+            start = time.perf_counter()
+            runtime(tile)
+            times_s.append(time.perf_counter() - start)
+        rates.append(tile[..., 0].size / 1e6 / np.median(times_s[2:]))
+        f1 = centreline_score(partial(probability, runtime), examples).f1
+        print(f"| {name} | {rates[-1]:.0f} | {rates[-1] / rates[0]:.1f}× | {f1:.3f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
