@@ -29,7 +29,8 @@ class LocalFrame:
         if crs.geodetic_crs is None:  # a site grid, already flat
             return cls(crs)
         geographic = crs.geodetic_crs.to_2d()
-        lonlat = _transformer(crs, geographic).transform(*xy)
+        x, y = xy
+        lonlat = _transformer(crs, geographic).transform(x, y)
         longitude, latitude = np.degrees(np.multiply(lonlat, geographic.axis_info[0].unit_conversion_factor))
         return cls(ProjectedCRS(TransverseMercatorConversion(latitude, longitude), geodetic_crs=geographic))
 
