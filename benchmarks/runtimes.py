@@ -6,7 +6,6 @@ Usage: python benchmarks/runtimes.py [labelled set]    (ONNX Runtime is included
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,10 +15,11 @@ import torch
 from crackgis.networks.model_file import load_model
 from crackgis.networks.torch_models import to_network
 from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
-from crackgis.segmentation.tiling import Runtime, probability
+from crackgis.segmentation.segmenter import Segmenter
+from crackgis.segmentation.tiling import Runtime
 from crackgis.segmentation.torch_runtime import TorchRuntime
-from crackgis.training.data import read_split
-from crackgis.training.metrics import centreline_score
+from crackgis.training.data import each_labelled
+from crackgis.training.metrics import count
 
 LABELLED = Path(__file__).parents[2] / "shared/data/cracks/uav75"
 
@@ -46,7 +46,7 @@ def runtimes() -> Iterator[tuple[str, Runtime]]:
 
 
 def main() -> None:
-    examples = read_split(Path(sys.argv[1]) if sys.argv[1:] else LABELLED, "val")
+    examples = list(each_labelled(Path(sys.argv[1]) if sys.argv[1:] else LABELLED, "val"))
     tile = np.random.default_rng(0).integers(256, size=(1152, 1152, 3), dtype=np.uint8)
     print("| Runtime | MP/s | Against torch | F1 on val |\n|-|-|-|-|")
     rates = []
@@ -57,7 +57,7 @@ def main() -> None:
             runtime(tile)
             times_s.append(time.perf_counter() - start)
         rates.append(tile[..., 0].size / 1e6 / np.median(times_s[2:]))
-        f1 = centreline_score(partial(probability, runtime), examples).f1
+        f1 = count(Segmenter(runtime).probability, examples).scores()["centreline_f1"]
         print(f"| {name} | {rates[-1]:.0f} | {rates[-1] / rates[0]:.1f}× | {f1:.3f} |", flush=True)
 
 

@@ -11,8 +11,8 @@ from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import sight, trace
-from crackgis.segmentation.runtimes import runtime_for
-from crackgis.segmentation.tiling import probability
+from crackgis.segmentation.segmenter import segmenter_for
+from crackgis.segmentation.structure import structure_blocks
 
 if TYPE_CHECKING:
     import geopandas
@@ -27,9 +27,17 @@ _COLUMNS = {
 }
 
 
-def segment(rgb: Array, model: str | Path | None = None, device: str = "auto") -> Array:
-    """(H, W, 3) uint8 to (H, W) float32 probability. Above 0.5 is a band about 5 px thick along each crack."""
-    return probability(runtime_for(model, device), _checked(rgb))
+def segment(
+    rgb: Array,
+    model: str | Path | None = None,
+    device: str = "auto",
+    *,
+    tiling: str = "seamless",
+    structure_filter: bool = True,
+) -> Array:
+    """(H, W, 3) uint8 to (H, W) float32 probability. The shipped models draw a band about 5 px thick along each crack."""
+    rgb = _checked(rgb)
+    return segmenter_for(model, device, tiling).probability(rgb, structure_blocks(rgb) if structure_filter else None)
 
 
 def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":

@@ -73,6 +73,14 @@ def apply_affine(transform: Affine, xy: Array) -> Array:
     return xy @ matrix[:, :2].T + matrix[:, 2]
 
 
+def shrunk(image: Array, reduction: int) -> Array:
+    """Averaged down by a power of two, without the rows and columns left over."""
+    image = image[: len(image) // reduction * reduction, : image.shape[1] // reduction * reduction]
+    for _ in range(reduction.bit_length() - 1):  # OpenCV halves much faster than it quarters
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return image
+
+
 def remap(image: Array, where_xy: Array, method: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The image sampled at (H, W, 2) positions."""
     return cv2.remap(image, where_xy.astype(np.float32, copy=False), None, method, borderMode=border)

@@ -1,5 +1,8 @@
 """The errors that a user can put right."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """A mistake in the inputs or options. The message names the file, the cause and the remedy."""
@@ -15,3 +18,14 @@ class UnusableFile(InputError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}"
+
+
+@contextmanager
+def file_errors_explained(output: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or output}: {error.strerror or error}. "
+            "Check that the folder can be written to and that the disk has room, then run the same command again."
+        ) from error

@@ -11,17 +11,25 @@ import crackgis
 from crackgis.networks.model_file import load_model
 from crackgis.networks.torch_models import to_network
 from crackgis.segmentation import openvino_runtime
+from crackgis.segmentation.confirmation import demote_doubtful
 from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
-from crackgis.segmentation.tiling import crack_levels
+from crackgis.segmentation.structure import structure_blocks
+from crackgis.segmentation.tiling import block_shape, crack_levels, overlapped_levels
 from crackgis.segmentation.torch_runtime import TorchRuntime
-from crackgis.training.data import read_split
-from crackgis.training.metrics import centreline_score
+from crackgis.simulation.truth import score
+from crackgis.training.data import each_labelled, read_rgb
+from crackgis.training.metrics import count
+from tests.helpers import resaved
 
 
 @pytest.fixture(scope="module")
 def rgb(mosaic):
     with rasterio.open(mosaic.source) as raster:
         return np.ascontiguousarray(raster.read().transpose(1, 2, 0)[:1792, :2176])
+
+
+def everywhere(runtime, rgb, tiling=crack_levels):
+    return tiling(runtime, rgb, np.ones(block_shape(*rgb.shape[:2]), bool))
 
 
 def overlap(a, b):
@@ -32,16 +40,16 @@ def overlap(a, b):
 
 def test_tiles_leave_no_seams(rgb):
     runtime = OpenVinoRuntime(load_model(None), 0, "f32")
-    whole, tiled = runtime(rgb).copy(), crack_levels(runtime, rgb)
+    whole, tiled = runtime(rgb).copy(), everywhere(runtime, rgb)
     assert overlap(whole, tiled) > 0.998
     assert np.abs(whole.astype(int) - tiled)[:-96, :-96].max() < 40  # the far edges are padded differently
 
 
 def test_every_runtime_gives_the_same_cracks(rgb):
     model = load_model(None)
-    by_torch = crack_levels(TorchRuntime(to_network(model), torch.device("cpu")), rgb)
-    assert np.abs(by_torch.astype(int) - crack_levels(OpenVinoRuntime(model, 0, "f32"), rgb)).max() <= 1
-    assert overlap(by_torch, crack_levels(OpenVinoRuntime(model, 0), rgb)) > 0.93
+    by_torch = everywhere(TorchRuntime(to_network(model), torch.device("cpu")), rgb)
+    assert np.abs(by_torch.astype(int) - everywhere(OpenVinoRuntime(model, 0, "f32"), rgb)).max() <= 1
+    assert overlap(by_torch, everywhere(OpenVinoRuntime(model, 0), rgb)) > 0.93
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 300), (131, 77), (1100, 33)])
@@ -74,6 +82,79 @@ def test_runtimes_are_built_one_at_a_time(monkeypatch):
     assert most == [1, 1, 1]
 
 
-@pytest.mark.parametrize(("name", "least_f1"), [("concrete", 0.88), ("uav75", 0.72)])
-def test_real_cracks(data, name, least_f1):
-    assert centreline_score(crackgis.segment, read_split(data / "cracks" / name, "test")).f1 >= least_f1
+def test_the_papers_tiling_takes_the_maximum_of_half_overlapping_tiles():
+    seen = []
+
+    def numbered(tile):
+        seen.append(tile.shape)
+        return np.full((512, 512), [10, 40, 20, 5, 5, 50][len(seen) - 1], np.uint8)
+
+    levels = everywhere(numbered, np.zeros((700, 1000, 3), np.uint8), overlapped_levels)
+    assert seen == [(512, 512, 3)] * 6
+    assert levels[100::256, 100::256].tolist() == [[10, 40, 40, 20], [10, 40, 50, 50], [5, 5, 50, 50]]
+
+
+@pytest.mark.parametrize(
+    ("left", "length_px", "level", "stays"),
+    [(100, 120, 255, True), (100, 50, 255, False), (0, 50, 255, True), (100, 200, 150, False), (100, 450, 150, True)],
+)
+def test_a_trace_needs_length_or_certainty(left, length_px, level, stays):
+    levels = np.zeros((200, 600), np.uint8)
+    levels[100:105, left : left + length_px] = level
+    demote_doubtful(levels, np.ones(block_shape(200, 600), bool))
+    assert levels.max() == level if stays else levels.max() < 77
+
+
+@pytest.mark.parametrize("paint", [(1, 1, 1), (0.55, 0.8, 1.2), (0.6, 1, 0.6), (1.2, 1.1, 0.6), (0.25, 0.25, 0.3)])
+def test_the_structure_filter_keeps_concrete_of_any_colour(rgb, paint):
+    assert structure_blocks((rgb * paint).clip(0, 255).astype(np.uint8)).all()
+
+
+def test_the_structure_filter_keeps_real_cracks_and_drops_real_trees(data):
+    kept = [
+        structure_blocks(example.rgb)[tuple(example.centreline_xy.T[::-1] // 32)]
+        for name in ("uav75", "deck_vehicle", "pavement_uav", "deepcrack")
+        for example in each_labelled(data / "cracks" / name, "val")
+    ]
+    assert np.concatenate(kept).mean() >= 0.995
+    blocks = structure_blocks(read_rgb(data / "uav/flights/p3_brighton/images/DJI_0023.JPG"))
+    assert blocks[:, :80].mean() < 0.5 and blocks[:, 106:110].mean() > 0.95  # the wood, and the road
+
+
+def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
+    trees = read_rgb(data / "uav/flights/p3_brighton/images/DJI_0020.JPG")
+
+    def overgrown(bands):
+        bands[:, :, :1000] = trees[: bands.shape[1], :1000].transpose(2, 0, 1)
+        return bands
+
+    path = resaved(mosaic.source, tmp_path / "o.tif", overgrown)
+    filtered = crackgis.map_survey(path, tmp_path / "a.gpkg")
+    whole = crackgis.map_survey(path, tmp_path / "b.gpkg", no_structure_filter=True)
+    assert whole.searched_m2 == mosaic.summary.searched_m2
+    assert 0.55 < filtered.searched_m2 / whole.searched_m2 < 0.85
+    assert any("vegetation" in warning for warning in filtered.warnings)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "split", "least_f1"),
+    [
+        ("default", "concrete", "test", 0.93),
+        ("default", "deck_vehicle", "test", 0.87),
+        ("default", "pavement_uav", "test", 0.90),
+        ("default", "uav75", "test", 0.86),
+        ("default", "inspection", "val", 0.70),
+        ("cfm-net", "concrete", "test", 0.88),
+        ("bc-dunet", "concrete", "test", 0.88),
+    ],
+)
+def test_real_cracks(data, model, name, split, least_f1):
+    counts = count(lambda rgb: crackgis.segment(rgb, model), each_labelled(data / "cracks" / name, split))
+    assert counts.scores()["centreline_f1"] >= least_f1
+
+
+@pytest.mark.parametrize("options", [("--model", "cfm-net"), ("--model", "bc-dunet"), ("--tiling", "cfm-net")], ids=str)
+def test_other_models_and_the_papers_tiling_map(mosaic, tmp_path, run, options):
+    assert run("map", mosaic.source, "-o", tmp_path / "o.gpkg", *options)[0] == 0
+    found = score(tmp_path / "o.gpkg", mosaic.truth)
+    assert found.found > 0.9 and found.width_error_mm < 0.15

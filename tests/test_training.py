@@ -1,13 +1,22 @@
+import json
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 
 import crackgis
 from crackgis.networks.model_file import load_model
-from crackgis.training import loop
+from crackgis.training import loop, setup
+from crackgis.training.augmentation import free_crop
+from crackgis.training.brushes import plain_concrete
+from crackgis.training.cracks import draw_cracks
 from crackgis.training.data import Labelled
-from crackgis.training.metrics import centreline_score
-from crackgis.training.rendering import draw_cracks, plain_concrete
+from crackgis.training.metrics import count
+from crackgis.training.recipes import RECIPES
+from crackgis.training.setup import Settings
 
 
 @pytest.fixture(scope="module")
@@ -32,38 +41,104 @@ def test_a_fine_tuned_model_is_scored_and_maps(labelled, mosaic, tmp_path, run):
     assert run(*command)[0] == 0
     assert load_model(model).version != load_model(None).version
     assert run(*command)[0] == 2  # it would replace the model
-    status, printed = run("evaluate", "--data", labelled, "--model", model)
-    assert status == 0 and float(printed.split("F1 ")[1][:5]) > 0.7
+    status, printed = run("evaluate", "--data", labelled, "--model", model, "--json", "--sheet", tmp_path / "sheet.png")
+    assert status == 0 and json.loads(printed)["centreline_f1"] > 0.7
+    for name in ("own.curves.png", "own.worst.jpg", "sheet.png"):
+        assert np.asarray(Image.open(tmp_path / name)).std() > 10
     summary = crackgis.map_survey(mosaic.source, tmp_path / "o.gpkg", model=model)
     assert summary.length_m == pytest.approx(mosaic.truth.length_m, rel=0.1)
 
 
-def test_a_resumed_run_gives_the_unbroken_runs_weights(labelled, tmp_path, monkeypatch):
-    def stop(step):
+def test_a_new_network_learns(labelled, tmp_path):
+    settings = Settings([labelled], width=12, recipe="masks", steps=200, batch=8, tile=64)
+    first, last = loop.train(settings, tmp_path / "model", device="cpu")
+    assert last["loss"] < 0.8 * first["loss"] and max(last["val"].values()) > 0.3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"precision": "bf16"}, {"network": "cfm-net", "recipe": "cfm-net"}, {"network": "bc-dunet", "recipe": "bc-dunet"}],
+    ids=str,
+)
+def test_a_resumed_run_gives_the_unbroken_runs_weights(labelled, tmp_path, monkeypatch, options):
+    def stop(step, steps):
         if step == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "SAVE_EVERY_STEPS", 2)
-    loop.train([labelled], tmp_path / "whole", steps=4, device="cpu")
+    monkeypatch.setattr(loop, "run_length", lambda *_: (4, 2))
+    settings, steps = Settings([labelled], width=4, batch=2, tile=64, **options), []
+    whole = loop.train(settings, tmp_path / "whole", device="cpu")
     with pytest.raises(KeyboardInterrupt):
-        loop.train([labelled], tmp_path / "broken", steps=4, device="cpu", on_step=stop)
-    halfway, steps = load_model(tmp_path / "broken"), []
-    loop.train([labelled], tmp_path / "broken", steps=4, device="cpu", on_step=steps.append)
-    assert steps == [3, 4]
-    assert load_model(tmp_path / "whole").version == load_model(tmp_path / "broken").version != halfway.version
+        loop.train(settings, tmp_path / "broken", device="cpu", on_step=stop)
+    with pytest.raises(crackgis.InputError, match="other options"):
+        loop.train(replace(settings, seed=1), tmp_path / "broken", device="cpu")
+    resumed = loop.train(settings, tmp_path / "broken", device="cpu", on_step=lambda step, _: steps.append(step))
+    assert steps == [3, 4] and resumed == whole
+    assert load_model(tmp_path / "whole").version == load_model(tmp_path / "broken").version
 
 
-def test_centreline_f1_counts_within_four_pixels():
-    label = np.column_stack([np.arange(100), np.full(100, 20)])
-    prediction = np.zeros((60, 100))
-    prediction[24, :46], prediction[15, 50:96] = 1, 1
-    score = centreline_score(lambda rgb: prediction, [Labelled(np.zeros((60, 100, 3), np.uint8), label)])
-    assert (score.precision, score.recall) == (0.5, 0.46)
+def test_early_stopping_keeps_the_best(labelled, tmp_path, monkeypatch):
+    scores, validate = iter([0, 0, 0, 0.3, 0.6, 0.5, 0.55, 0.9]), loop._validate
+    monkeypatch.setattr(loop, "_validate", lambda *given: ("F1", {"set": next(scores)}, validate(*given)[2]))
+    monkeypatch.setitem(RECIPES, "cfm-net", replace(RECIPES["cfm-net"], patience=2))
+    history = loop.train(Settings([labelled], width=4, recipe="cfm-net", tile=224), tmp_path / "model", device="cpu")
+    assert [entry["step"] for entry in history] == [1, 2, 3, 4, 5, 6, 7]  # six images are one batch, so one epoch
+    assert load_model(tmp_path / "model").training["history"][-1]["step"] == 5
 
 
-def test_a_missing_mask_is_named(tmp_path, run):
-    for name in ("images/a.png", "images/b.png", "masks/a.png"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        cv2.imwrite(tmp_path / name, np.zeros((8, 8), np.uint8))
-    status, printed = run("evaluate", "--data", tmp_path)
-    assert status == 2 and "b.png: no mask" in printed
+def test_the_papers_losses_and_schedules():
+    cfm, bc = RECIPES["cfm-net"], RECIPES["bc-dunet"]
+    logits, labels = torch.zeros(10_000), (torch.arange(10_000) < 1000).float()
+    assert cfm.loss(logits, labels).item() == pytest.approx(0.7 * (1 - 1000 / 6000) + 0.3 * np.log(2), abs=1e-3)
+    assert [cfm.learning_rate(step, 100) for step in (1, 51, 101)] == pytest.approx([1e-4, 5.05e-5, 1e-6])
+    assert [bc.learning_rate(step, 300) for step in (1, 220, 221)] == [1e-4, 1e-4, 1e-5]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_labels_follow_the_pixels_through_a_crop(seed):
+    mask = cv2.line(np.zeros((90, 140), np.uint8), (10, 20), (130, 70), 1, 5) > 0
+    cut = free_crop(
+        np.random.default_rng(seed), Labelled("", np.dstack([mask * np.uint8(255)] * 3), mask), 128, (0.6, 2)
+    )
+    points = cut.centreline_xy()
+    column, row = points[((points >= 0) & (points <= 127)).all(axis=1)].round().astype(int).T
+    assert np.abs(cut.tile()[..., 0] - cut.mask()).max() < 0.01
+    assert len(row) and cut.mask()[row, column].min() > 0.5
+
+
+def test_scores_against_a_count_by_rule():
+    label, prediction = np.zeros((2, 100, 100), bool)
+    label[20] = prediction[24, :46] = prediction[15, 50:96] = True
+    scores = count(lambda rgb: prediction, [Labelled("", label, label)]).scores()
+    assert (scores["centreline_precision"], scores["centreline_recall"]) == (0.5, 0.46)
+    assert scores["false_length_px_per_mp"] == 4600
+    label, prediction = np.zeros((2, 10, 10), bool)
+    label[:2] = prediction[1:4] = True  # 10 true, 20 false, 10 missed, 60 background
+    expected = {"pixel_precision": 1 / 3, "pixel_recall": 0.5, "pixel_f1": 0.4, "iou": 0.25, "pixel_accuracy": 0.7}
+    expected |= {"mean_iou": (0.25 + 60 / 90) / 2, "mean_pixel_accuracy": 0.625}
+    scores = count(lambda rgb: prediction, [Labelled("", label, label)]).scores()
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+def test_without_a_val_split_images_are_held_out(labelled, monkeypatch):
+    monkeypatch.setattr(setup, "_HOLD_OUT_EVERY", 3)
+    examples = setup.read_examples(Settings([labelled / "train"]))
+    trained, held = ({example.name for example in part} for part in (examples.sets[0], examples.held_out["train"]))
+    assert (len(trained), len(held), trained & held) == (4, 2, set())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--network", "resnet"], "Choose from"),
+        (["--network", "unet", "--without", "cbam"], "no module 'cbam'"),
+        (["--from", "default", "--width", "8"], "fixes the network"),
+        (["--recipe", "structure"], "Choose from"),
+        (["--tile", "100"], "multiple of 16"),
+        (["--steps", "0"], "above zero"),
+        (["--network", "structure-filter"], "needs --backgrounds"),
+    ],
+)
+def test_mistaken_options(labelled, tmp_path, run, arguments, words):
+    status, printed = run("train", "--data", labelled, "-o", tmp_path / "model", *arguments)
+    assert status == 2 and words in printed

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from crackgis.cli.progress import emit, reporter
+from crackgis.errors import InputError
 
 
 def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> None:
@@ -42,36 +43,56 @@ def run_demo(output: Path) -> None:
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 
 
-def run_train(data: list[Path], output: Path, steps: int, **options: Any) -> None:
-    from crackgis.training.loop import train
+def run_train(output: Path, device: str, overwrite: bool, **options: Any) -> None:
+    from crackgis.training.loop import Entry, train
+    from crackgis.training.setup import Settings
 
-    def show_scores(step: int, scores: dict[str, float]) -> None:
-        listed = ", ".join(f"{name} {f1:.3f}" for name, f1 in scores.items())
-        print(f"Step {step}: saved." + (f" Centreline F1 on val: {listed}" if scores else ""), flush=True)
-
-    with reporter("bar") as report:
-        train(
-            data,
-            output,
-            steps=steps,
-            on_step=lambda step: report("Training", step, steps),
-            on_scores=show_scores,
-            **options,
+    def show(measure: str, entry: Entry) -> None:
+        scores = ", ".join(f"{name} {score:.3f}" for name, score in entry["val"].items())
+        print(
+            f"Step {entry['step']}: loss {entry['loss']:.3f}" + f"; {measure} on val: {scores}" * bool(scores),
+            flush=True,
         )
-    print(f"Use it with: crackgis map INPUT -o NAME.gpkg --model {output}")
+
+    settings = Settings(**options)
+    with reporter("bar") as report:
+        history = train(
+            settings, output, device=device, overwrite=overwrite, on_step=partial(report, "Training"), on_entry=show
+        )
+    pictures = [output.with_suffix(".curves.png")] + [output.with_suffix(".worst.jpg")] * bool(history[-1]["val"])
+    print(f"Wrote {output}. Look at {' and '.join(map(str, pictures))}.")
 
 
-def run_evaluate(data: list[Path], split: str | None, model: str | None, device: str) -> None:
+def run_evaluate(
+    data: list[Path],
+    split: str | None,
+    label: list[str],
+    sheet: Path | None,
+    json: bool,
+    no_structure_filter: bool,
+    **options: Any,
+) -> None:
     from crackgis.api import segment
-    from crackgis.training.data import read_split, split_folder
-    from crackgis.training.metrics import TOLERANCE_PX, centreline_score
+    from crackgis.segmentation.segmenter import checked_model
+    from crackgis.training.data import each_labelled, split_folder
+    from crackgis.training.metrics import count, in_words
+    from crackgis.training.pictures import WorstCases
 
-    print(f"Centrelines within {TOLERANCE_PX:.0f} px, at threshold 0.5, pooled over each set")
+    if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
+        raise InputError(f"{sheet}: the sheet is a picture. End its name with .png, .jpg or .pdf.")
+    target, worst = checked_model(options["model"], options["tiling"]).target, WorstCases()
     for root in data:
         chosen = split or ("val" if split_folder(root, "val") and not split_folder(root, "test") else "test")
-        examples = read_split(root, chosen)
-        score = centreline_score(partial(segment, model=model, device=device), examples)
+        examples = each_labelled(root, chosen, label)
+        counts = count(partial(segment, structure_filter=not no_structure_filter, **options), examples, worst)
+        if json:
+            emit("scores", folder=split_folder(root, chosen), images=counts.images, **counts.scores())
+        else:
+            print(f"{split_folder(root, chosen)} ({counts.images:,} images)\n{in_words(counts)}", flush=True)
+    if target == "centreline" and not json:
         print(
-            f"{split_folder(root, chosen)} ({len(examples)} images): "
-            f"F1 {score.f1:.3f}, precision {score.precision:.3f}, recall {score.recall:.3f}"
+            "This model draws a 5 px band along each crack, whatever its width, so judge it by the centreline scores."
         )
+    if sheet:
+        sheet.parent.mkdir(parents=True, exist_ok=True)
+        worst.save(sheet)

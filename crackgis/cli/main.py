@@ -3,13 +3,13 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import crackgis
+from crackgis.errors import file_errors_explained
 
 _DEVICE_HELP = "auto, cpu, cuda or mps (default: auto)"
-_MODEL_HELP = "a model file from `crackgis train` (default: the shipped model)"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from crackgis.cli import commands
 
-        getattr(commands, f"run_{options.pop('command')}")(**options)
+        with file_errors_explained(options.get("output")):
+            getattr(commands, f"run_{options.pop('command')}")(**options)
     except crackgis.InputError as error:
         if as_json:
             print(json.dumps({"event": "error", "message": str(error)}), flush=True)
@@ -47,8 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--input-crs", metavar="CRS", help="of the RTK fix, or of an orthomosaic that names none")
     add("--ortho-gsd", type=float, metavar="MM", help="the orthomosaic's pixel size (default: twice the photos')")
     add("--no-ortho", action="store_true", help="write no orthomosaic")
-    add("--model", metavar="FILE", help=_MODEL_HELP)
-    add("--device", default="auto", help=_DEVICE_HELP)
+    _model_options(add)
     add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
     add("--overwrite", action="store_true", help="replace an existing GeoPackage, keeping its reviews")
     add("--dry-run", action="store_true", help="say what would be mapped, and write nothing")
@@ -58,19 +58,39 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
 
     add = command("train", "Train or fine-tune a model.").add_argument
-    add("--data", nargs="+", required=True, type=Path, metavar="DIR", help="sets with images/ and masks/")
+    _data_options(add)
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the model file to write")
-    add("--network", default="default", metavar="NAME", help="the architecture (default: default)")
+    add("--network", metavar="NAME", help="default, unet, cfm-net, bc-dunet or structure-filter")
+    add("--width", type=int, metavar="N", help="channels at the finest level (default: 32; the papers' networks 64)")
+    add("--without", nargs="+", default=[], metavar="MODULE", help="cbam, gff, mgmsib; or dcfem, bem, cam")
+    add("--from", dest="start_from", metavar="MODEL", help="fine-tune this file, or a shipped model such as default")
+    add("--recipe", metavar="NAME", help="centrelines (default), masks, or a paper's: cfm-net, bc-dunet")
     add("--backgrounds", nargs="+", default=[], type=Path, metavar="DIR", help="folders of images without cracks")
-    add("--from", dest="start_from", metavar="FILE", help="fine-tune this model; `default` is the shipped one")
-    add("--steps", type=int, default=4000, metavar="N", help="batches of 16 tiles (default: 4000)")
+    add("--steps", type=int, metavar="N", help="batches to train on (default: 4000, or the paper's epochs)")
+    add("--epochs", type=int, metavar="N", help="passes over the data, in place of --steps")
+    add("--batch", type=int, metavar="N", help="tiles in a batch (default: the recipe's)")
+    add("--tile", type=int, metavar="PX", help="their side (default: the recipe's)")
+    add("--precision", choices=("auto", "bf16", "fp32"), default="auto", help="auto mixes in bf16 where it is fast")
     add("--seed", type=int, default=0, metavar="N", help="for the first weights and the tiles (default: 0)")
     add("--device", default="auto", help=_DEVICE_HELP)
     add("--overwrite", action="store_true", help="replace an existing model file")
 
     add = command("evaluate", "Score a model on labelled images.").add_argument
-    add("--data", nargs="+", required=True, type=Path, metavar="DIR", help="sets with images/ and masks/")
+    _data_options(add)
     add("--split", choices=("train", "val", "test"), help="(default: test, or val in a set without one)")
-    add("--model", metavar="FILE", help=_MODEL_HELP)
-    add("--device", default="auto", help=_DEVICE_HELP)
+    _model_options(add)
+    add("--sheet", type=Path, metavar="FILE", help="draw the worst cases into this picture")
+    add("--json", action="store_true", help="print one JSON object for each set")
     return parser
+
+
+def _data_options(add: Callable[..., object]) -> None:
+    add("--data", nargs="+", required=True, type=Path, metavar="DIR", help="sets of images with masks or Labelme files")
+    add("--label", nargs="+", default=[], metavar="NAME", help="the Labelme labels that mean a crack")
+
+
+def _model_options(add: Callable[..., object]) -> None:
+    add("--model", metavar="MODEL", help="default, cfm-net, bc-dunet, or a file from `crackgis train`")
+    add("--device", default="auto", help=_DEVICE_HELP)
+    add("--tiling", default="seamless", metavar="NAME", help="seamless (default), or cfm-net for that paper's")
+    add("--no-structure-filter", action="store_true", help="search sky, water and vegetation too")

@@ -21,18 +21,18 @@ from crackgis.engine.job import Job
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
 from crackgis.engine.tasks import Progress, local_workers
-from crackgis.errors import InputError
+from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import publish
 from crackgis.geometry.views import COARSEST_SEARCHED_MM
 from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, raster_kind
 from crackgis.inputs.survey import SurveyInputs, gather
-from crackgis.networks.model_file import load_model
 from crackgis.outputs.geopackage import read_layer, refuse_if_open, stored_survey, write_geopackage
 from crackgis.outputs.rows import survey_rows
 from crackgis.outputs.schema import LAYERS, Row
 from crackgis.outputs.summary import Summary, counted, read_summary
 from crackgis.records import Survey
 from crackgis.segmentation.runtimes import resolve_device
+from crackgis.segmentation.segmenter import checked_model
 
 PathLike = str | os.PathLike[str]
 
@@ -65,24 +65,19 @@ def map_survey(
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not paths:
         raise InputError("No input was given. Name photos, a folder of photos or an orthomosaic.")
-    try:
+    with file_errors_explained(output):
         plan = _plan([Path(os.path.abspath(path)) for path in paths], Path(output).resolve(), parse_options(options))
         if dry_run:
             return plan
         if not plan.already_done:
             _run(plan, progress or (lambda stage, done, total: None))
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or output}: {error.strerror or error}. "
-            "Check that the folder can be written to and that the disk has room, then run the same command again."
-        ) from error
     return read_summary(plan.output, plan.already_done)
 
 
 def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     if output.suffix.lower() != ".gpkg" or output.is_dir():
         raise InputError(f"{output}: the output must be a GeoPackage file, such as -o bridge.gpkg.")
-    model_version = load_model(options.model).version
+    model_version = checked_model(options.model, options.tiling).version
     inputs = gather(paths)
     ortho = None
     if inputs.orthomosaic is not None:
@@ -186,8 +181,8 @@ def _cautions(survey: Survey) -> Iterator[str]:
         )
     if searched.any() and areas_m2[~searched].sum() > 0.02 * areas_m2.sum():
         yield (
-            f"{areas_m2[~searched].sum():,.1f} m2 was photographed but not searched, being off the main surface or "
-            "too coarse. It is hatched in the coverage layer."
+            f"{areas_m2[~searched].sum():,.1f} m2 was photographed but not searched, being off the main surface, "
+            "too coarse, or taken for sky, water or vegetation. It is hatched in the coverage layer."
         )
     if survey.date is None:
         yield "The survey's date is unknown. Give it with --date YYYY-MM-DD."

@@ -18,6 +18,8 @@ from crackgis.geometry.frames import parse_crs
 class Options:
     model: str | Path | None = None
     device: str = "auto"
+    tiling: str = "seamless"
+    no_structure_filter: bool = False
     distance: float | None = None  # metres from the camera to the surface
     date: Date | None = None
     crs: pyproj.CRS | None = None
@@ -36,6 +38,8 @@ class Options:
             "input_crs": self.input_crs and self.input_crs.to_string(),
             "ortho_gsd": self.ortho_gsd,
             "no_ortho": self.no_ortho,
+            "tiling": self.tiling,
+            "no_structure_filter": self.no_structure_filter,
         }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels
+from crackgis.arrays import Array, connected_labels, shrunk
 from crackgis.engine.job import Job
 from crackgis.engine.tasks import task
 from crackgis.errors import InputError, UnusableFile
@@ -18,6 +18,7 @@ from crackgis.geometry.views import CELL_PX, ViewPlan, plan_views
 from crackgis.inputs.pixels import decode
 from crackgis.inputs.survey import nothing_usable
 from crackgis.records import Photo
+from crackgis.segmentation.structure import REDUCTION, structure_cells
 
 _QUICK_SIDE_PX, _CAREFUL_SIDE_PX = 700, 1600
 _FIRM_MATCHES = 40
@@ -35,6 +36,7 @@ class Orientation:
 class _Glance:
     features: Features
     thumbnail: Array
+    built: Array  # the structure filter's flags
 
 
 def orient(job: Job) -> Orientation:
@@ -71,7 +73,8 @@ def orient(job: Job) -> Orientation:
 
     lenses = [photo.lens for photo in photos if photo.lens]
     placed = task(place, lenses, priors, matches, usable.tolist())
-    planned = task(lambda placement: plan_views(placement, thumbnails), after=[placed])
+    built = {i: g.built for i, g in glances.items() if isinstance(g, _Glance) and not job.options.no_structure_filter}
+    planned = task(lambda placement: plan_views(placement, thumbnails, built), after=[placed])
     placement, plan = job.workers.compute("Placing photos", [placed, planned])
     placement.left_out |= damaged
     return Orientation(frame, priors.centres, placement, plan)
@@ -110,7 +113,8 @@ def _glance(photo: Photo, long_side_px: int) -> _Glance | str:
         return error.reason
     shrink = reduction / CELL_PX
     thumbnail = cv2.resize(rgb, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    return _Glance(find_features(rgb, photo.lens, long_side_px), thumbnail)
+    built = structure_cells(shrunk(rgb, REDUCTION // reduction))
+    return _Glance(find_features(rgb, photo.lens, long_side_px), thumbnail, built)
 
 
 def _match_pair(ups: tuple[Array, Array] | None, first: _Glance | str, second: _Glance | str) -> Match | None:

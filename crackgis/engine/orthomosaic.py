@@ -20,6 +20,7 @@ from crackgis.inputs.collars import STEP_PX, hide_blanks
 from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
 from crackgis.outputs.images import fitted_transform, reduced, thumbnail, thumbnail_reduction
 from crackgis.records import PhotoRow, Picture, Sighting, Survey
+from crackgis.segmentation.structure import structure_blocks
 from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS, block_shape
 
 # Each window is searched one block beyond its edge, so that a crack's two parts overlap: three whole tiles.
@@ -31,6 +32,7 @@ _MARGIN_PX = BLOCK_PX + HALO_PX
 class _Result:
     sightings: list[Sighting]
     shown_blocks: Array
+    searched_blocks: Array
     gsd_mm: float
     thumbnail_part: tuple[int, int, Array] | None
 
@@ -55,9 +57,11 @@ def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
     found: list[tuple[Window, _Result]] = [pair for pair in zip(windows, results, strict=True) if pair[1]]
 
     gsd_mm = np.full(block_shape(ortho.height, ortho.width), np.nan, np.float32)
+    searched = np.zeros(gsd_mm.shape, bool)
     for window, result in found:
-        corner = gsd_mm[window.row_off // BLOCK_PX :, window.col_off // BLOCK_PX :]
-        corner[: len(result.shown_blocks), : result.shown_blocks.shape[1]][result.shown_blocks] = result.gsd_mm
+        top, left, (rows, columns) = window.row_off // BLOCK_PX, window.col_off // BLOCK_PX, result.shown_blocks.shape
+        own = np.s_[top : top + rows, left : left + columns]
+        gsd_mm[own][result.shown_blocks], searched[own] = result.gsd_mm, result.searched_blocks
     if np.isnan(gsd_mm).all():
         raise UnusableFile(ortho.path, "shows nothing: every pixel is transparent, black or white. Export it again.")
     size = ortho.width, ortho.height
@@ -70,7 +74,7 @@ def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
         "Measuring",
         [
             task(conclude, [seen for _, result in found for seen in result.sightings], face),
-            task(coverage_polygons, gsd_mm, gsd_mm <= COARSEST_SEARCHED_MM, block_to_uv),
+            task(coverage_polygons, gsd_mm, searched, block_to_uv),
         ],
     )
     return Survey(
@@ -110,6 +114,8 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     gsd_mm = ortho.gsd_mm(core.col_off + core.width / 2, core.row_off + core.height / 2)
     wanted = np.zeros((rows, columns), np.uint8)
     wanted[own] = (shown[own] > 0) & (gsd_mm <= COARSEST_SEARCHED_MM)
+    if wanted.any() and not options.no_structure_filter:
+        wanted &= structure_blocks(rgb)
 
     def lift(points: Array) -> tuple[Array, Array]:
         uv = ortho.to_world(points + (left + 0.5, top + 0.5))
@@ -119,4 +125,4 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
         return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
 
     sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, gsd_mm, lift, options, believed)
-    return _Result(sightings, shown[own] >= 0.5, gsd_mm, part)
+    return _Result(sightings, shown[own] >= 0.5, wanted[own] > 0, gsd_mm, part)

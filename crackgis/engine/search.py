@@ -12,11 +12,11 @@ from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
-from crackgis.segmentation.runtimes import runtime_for
-from crackgis.segmentation.tiling import BLOCK_PX, crack_levels
+from crackgis.segmentation.confirmation import TRACE_LEVEL
+from crackgis.segmentation.segmenter import segmenter_for
+from crackgis.segmentation.tiling import BLOCK_PX
 
-_FOLLOW_LEVEL = 77  # 0.3: a crack is followed through faint stretches,
-_START_LEVEL = 128  # 0.5: but only from where the model says that it is one
+_START_LEVEL = 128  # 0.5: a faint trace is followed only from where the model says that it is a crack
 _COARSEST_REDUCED_MM = 6.0  # a reduced copy coarser than this could only add joints and gaps
 _SHORTEST_CRACK_PX = 40
 _LEAST_CONFIDENCE = 0.55
@@ -34,12 +34,12 @@ def search(
     """`believed` says which crack pixels, given as rows and columns, to keep."""
     if not wanted_blocks.any():
         return []
-    runtime = runtime_for(options.model, options.device, threads=1)
-    levels = crack_levels(runtime, rgb, wanted_blocks)
+    segmenter = segmenter_for(options.model, options.device, options.tiling, threads=1)
+    levels = segmenter.levels(rgb, wanted_blocks)
     for reduction in (4, 16):
         if reduction * gsd_mm <= _COARSEST_REDUCED_MM:
-            add_wide_cracks(levels, rgb, wanted_blocks, runtime, reduction)
-    rows, columns = np.divmod(np.flatnonzero(levels >= _FOLLOW_LEVEL), levels.shape[1])
+            add_wide_cracks(levels, rgb, wanted_blocks, segmenter, reduction)
+    rows, columns = np.divmod(np.flatnonzero(levels >= TRACE_LEVEL), levels.shape[1])
     keep = wanted_blocks[rows // BLOCK_PX, columns // BLOCK_PX] & believed(rows, columns)
     skeleton = trace(rows[keep], columns[keep])
     points, edges = skeleton.points, skeleton.edges

@@ -70,6 +70,7 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
     sigma_m = np.sqrt((priors.sigma_m**2).mean(axis=1))
     weight, heading_trust = sigma_m**-2, np.ones(len(sigma_m))
     scale = range_scale or float(priors.centres.std(axis=0).sum() / max(block.centres.std(axis=0).sum(), 1e-9))
+    lean_rad = 0.0
     for _ in range(4):
         own_mean, tag_mean = (np.average(c, axis=0, weights=weight) for c in (block.centres, priors.centres))
         own, tagged = block.centres - own_mean, priors.centres - tag_mean
@@ -77,7 +78,7 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
         directions = np.vstack([scale * own, up, right])
         targets = np.vstack([tagged, np.tile((0, 0, 1), (len(up), 1)), priors.rotations[:, 0]])
         # Even without angles a camera is taken to look down, where nothing else fixes the roll of a straight flight.
-        tilt_weight = priors.angle_weight / _mean_tilt_sigma_rad(block, priors, up) ** 2 + 1e-3
+        tilt_weight = priors.angle_weight / (_mean_tilt_sigma_rad(block, priors, up) ** 2 + lean_rad**2) + 1e-3
         heading_weight = priors.angle_weight * heading_trust / HEADING_SIGMA_RAD**2 + 1e-6
         turn = Rotation.align_vectors(targets, directions, np.r_[weight, tilt_weight, heading_weight])[0].as_matrix()
 
@@ -89,6 +90,8 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
         miss_m = norm(tagged - scale * own @ turn.T)
         spread_m = np.maximum(sigma_m, np.median(miss_m) / 1.54)
         weight = 1 / (spread_m**2 + np.maximum(miss_m - 3 * spread_m, 0) ** 2)
+        # So are gimbals whose common vertical the positions contradict.
+        lean_rad = float(norm((turn @ (priors.angle_weight @ up))[:2]))
         heading_trust = 1 / (1 + (norm(right @ turn.T - priors.rotations[:, 0]) / 0.3) ** 4)
 
     moved = replace(

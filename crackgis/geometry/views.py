@@ -69,8 +69,11 @@ def centre_range_m(camera: Camera, face: Face) -> float:
     return float(norm(face.to_world(face.intersect(camera.centre, camera.axis))[0] - camera.centre))
 
 
-def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPlan:
-    """Gives each cell its best two views. The rest of the overlap would add work and little else."""
+def plan_views(placement: Placement, thumbnails: Mapping[int, Array], built: Mapping[int, Array]) -> ViewPlan:
+    """Gives each cell its best two views. The rest of the overlap would add work and little else.
+
+    `built` has a grid of flags over each photo, if it is known. A spot that any photo takes for built is searched.
+    """
     face = placement.face
     cameras = {i: placed.camera for i, placed in placement.placed.items()}
     centre_gsd_m = {i: _look(c, face, face.intersect(c.centre, c.axis))[1][0] for i, c in cameras.items()}
@@ -86,6 +89,7 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
     cost = np.full((2, rows, columns), np.inf, np.float32)
     gsd_mm = np.full((2, rows, columns), np.nan, np.float32)
     colour_sum = np.zeros((rows, columns, 4), np.float32)
+    on_structure = np.full((rows, columns), not built)
     windows = {}
     for i, camera in cameras.items():
         (left, top), (right, bottom) = ((bounds[i] - cells.corner_uv) // size_m + [[-1], [2]]).astype(int).clip(0)
@@ -103,9 +107,12 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
             first, second, value = ranked[0][window], ranked[1][window], value.reshape(own.shape)
             second[:] = np.where(beats[0], first, np.where(beats[1], value, second))
             first[:] = np.where(beats[0], value, first)
-        colour = _colours(thumbnails[i], camera, pixels.reshape(*own.shape, 2))
+        colour = _looked_up(thumbnails[i], camera, pixels.reshape(*own.shape, 2))
         feather = (np.maximum(inset_px, 0).reshape(*own.shape, 1) / camera.lens.height) ** 2
         colour_sum[window] += feather * np.dstack([colour, np.ones(own.shape)])
+        if built:
+            flags = _looked_up(built[i].astype(np.uint8), camera, pixels.reshape(*own.shape, 2)) > 0
+            on_structure[window] |= flags & (inset_px >= 0).reshape(own.shape)
         windows[i] = window, own, colour, feather > 0
 
     touched, seen = best[0] >= 0, np.isfinite(gsd_mm[0])
@@ -116,7 +123,7 @@ def plan_views(placement: Placement, thumbnails: Mapping[int, Array]) -> ViewPla
         off_face[seen] = np.median(placement.ties_off_face[nearest], axis=1)
     group = np.full(max(cameras) + 2, -1)
     group[list(cameras)] = [placed.group for placed in placement.placed.values()]
-    searched = seen & (off_face < OFF_FACE) & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
+    searched = seen & on_structure & (off_face < OFF_FACE) & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
     twice = searched & (group[best[0]] == group[best[1]]) & (gsd_mm[1] < 2 * gsd_mm[0]) & (off_face < _UNEVEN)
     twice &= placement.misregistration_m < _OUT_OF_REGISTER_PX * typical_m
 
@@ -151,6 +158,6 @@ def _look(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array, Array]:
     return pixels, 1 / least_px_per_m, np.where(useful, camera.inset_px(pixels), -np.inf)
 
 
-def _colours(thumbnail: Array, camera: Camera, pixels: Array) -> Array:
+def _looked_up(thumbnail: Array, camera: Camera, pixels: Array) -> Array:
     where = (np.nan_to_num(pixels) + 0.5) * thumbnail.shape[1] / camera.lens.width - 0.5
     return remap(thumbnail, where).astype(np.float32)

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from scipy.ndimage import median_filter
 
-from crackgis.arrays import Array, smooth_line, tangents
+from crackgis.arrays import Array, shrunk, smooth_line, tangents
 from crackgis.measurement.graph import chains
 from crackgis.measurement.sighting import trace
 from crackgis.measurement.width import widths_px
-from crackgis.segmentation.tiling import Runtime, crack_levels
+from crackgis.segmentation.segmenter import Segmenter
 
 # In pixels of the reduced copy. Anything narrower is left to the next finer look.
 _NARROWEST_PX = 2.2
@@ -16,17 +16,14 @@ _SHORTEST_PX = 25
 _SURE_LEVEL = 200
 
 
-def add_wide_cracks(levels: Array, rgb: Array, wanted_blocks: Array, runtime: Runtime, reduction: int) -> None:
+def add_wide_cracks(levels: Array, rgb: Array, wanted_blocks: Array, segmenter: Segmenter, reduction: int) -> None:
     """Paints them into `levels` at their full width."""
     if min(levels.shape) < 16 * reduction:
         return
-    height, width = (side // reduction for side in levels.shape)
-    small = rgb[: height * reduction, : width * reduction]
-    while len(small) > height:  # OpenCV halves much faster than it quarters
-        small = cv2.resize(small, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    small = shrunk(rgb, reduction)
     wanted = np.zeros([-(-side // reduction) for side in wanted_blocks.shape], bool)
     wanted[tuple(index // reduction for index in np.nonzero(wanted_blocks))] = True
-    coarse = crack_levels(runtime, small, wanted)
+    coarse = segmenter.levels(small, wanted)
     traced = trace(*np.nonzero(coarse >= 128))
     for run in chains(len(traced.points), traced.edges):
         level = int(coarse[tuple(traced.points[run, ::-1].astype(int).T)].mean())

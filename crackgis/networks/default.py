@@ -1,17 +1,9 @@
 """The default network: a small U-Net that never works at full resolution."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
+from crackgis.networks.blocks import conv_unit, crack_head
 
 
 class DefaultNet(nn.Module):
@@ -20,21 +12,19 @@ class DefaultNet(nn.Module):
     A stride-4 stem and a pixel-shuffle head keep every hidden layer at a sixteenth of the pixels or fewer.
     """
 
-    def __init__(self, channels: Sequence[int] = (32, 48, 80)) -> None:
+    def __init__(self, width: int = 32) -> None:
         super().__init__()
-        fine, middle, coarse = channels
-        self.settings = {"channels": list(channels)}
-        self.encode_4 = nn.Sequential(_conv(3, fine, 6, 4), _conv(fine, fine))
-        self.encode_8 = nn.Sequential(_conv(fine, middle, 3, 2), _conv(middle, middle))
-        self.encode_16 = _conv(middle, coarse, 3, 2)
-        self.context = nn.Sequential(*(_conv(coarse, coarse) for _ in range(3)))
-        self.lateral_16 = _conv(coarse, middle, 1)
-        self.decode_8 = _conv(middle, middle)
-        self.lateral_8 = _conv(middle, fine, 1)
-        self.decode_4 = _conv(fine, fine)
-        self.head = nn.Conv2d(fine, 16, 3, padding=1)
-        assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, -3.0)  # cracks are rare
+        fine, middle, coarse = width, 3 * width // 2, 5 * width // 2
+        self.settings = {"width": width}
+        self.encode_4 = nn.Sequential(conv_unit(3, fine, 6, 4), conv_unit(fine, fine))
+        self.encode_8 = nn.Sequential(conv_unit(fine, middle, 3, 2), conv_unit(middle, middle))
+        self.encode_16 = conv_unit(middle, coarse, 3, 2)
+        self.context = nn.Sequential(*(conv_unit(coarse, coarse) for _ in range(3)))
+        self.lateral_16 = conv_unit(coarse, middle, 1)
+        self.decode_8 = conv_unit(middle, middle)
+        self.lateral_8 = conv_unit(middle, fine, 1)
+        self.decode_4 = conv_unit(fine, fine)
+        self.head = crack_head(fine, 16, 3)
 
     def forward(self, rgb: Tensor) -> Tensor:
         at_4 = self.encode_4((rgb - 128) / 64)

@@ -18,6 +18,7 @@ from crackgis.errors import InputError
 from crackgis.files import publishing
 
 FORMAT_VERSION = 1
+SHIPPED = ("default", "cfm-net", "bc-dunet")
 _GRAPH_KEY = "graph.onnx"
 
 
@@ -25,6 +26,7 @@ _GRAPH_KEY = "graph.onnx"
 class Model:
     network: str
     settings: dict[str, Any]
+    target: str  # what it draws: an even band along each `centreline`, the crack's `mask`, or `structure`
     weights: dict[str, Array]
     onnx_graph: bytes
     training: dict[str, Any]  # how it was trained, for the record
@@ -37,11 +39,11 @@ class Model:
 
 
 def model_path(model: str | Path | None) -> Path:
-    """The file for a path, or for None or `default` the shipped one."""
-    if model is None or model == "default":
+    """The file for a path or a shipped model's name. None is `default`."""
+    if model is None or model in (*SHIPPED, "structure-filter"):
         from crackgis import models
 
-        return Path(models.__file__).with_name("default.safetensors")
+        return Path(models.__file__).with_name(f"{model or 'default'}.safetensors")
     return Path(model).resolve()
 
 
@@ -55,9 +57,11 @@ def load_model(model: str | Path | None) -> Model:
             raise InputError(f"{path}: this model was written by a newer crackgis. Upgrade crackgis to use it.")
         graph = weights.pop(_GRAPH_KEY).tobytes()
         ranges = header.get("activation_ranges", [])
-        return Model(header["network"], header["settings"], weights, graph, header["training"], ranges)
+        return Model(
+            header["network"], header["settings"], header["target"], weights, graph, header["training"], ranges
+        )
     except FileNotFoundError:
-        raise InputError(f"{path}: no such model file. Leave out --model to use the default.") from None
+        raise InputError(f"{path}: no such model file. Give a file, or one of: {', '.join(SHIPPED)}.") from None
     except (OSError, KeyError, ValueError, safetensors.SafetensorError):
         raise InputError(f"{path}: not a crackgis model. Give a file written by `crackgis train`.") from None
 
@@ -67,6 +71,7 @@ def save_model(model: Model, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "network": model.network,
         "settings": model.settings,
+        "target": model.target,
         "training": model.training,
         "activation_ranges": model.activation_ranges,
     }

@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -11,23 +12,42 @@ from torch import nn
 from crackgis.errors import InputError
 from crackgis.networks.default import DefaultNet
 from crackgis.networks.model_file import Model
+from crackgis.networks.structure import StructureNet
+from crackgis.networks.unet import BC_MODULES, CFM_MODULES, UNet
 
-NETWORKS = {"default": DefaultNet}
+# Each name's class, and the modules that it has switched on.
+NETWORKS: dict[str, tuple[Callable[..., nn.Module], tuple[str, ...]]] = {
+    "default": (DefaultNet, ()),
+    "unet": (UNet, ()),
+    "cfm-net": (UNet, CFM_MODULES),
+    "bc-dunet": (UNet, BC_MODULES),
+    "structure-filter": (StructureNet, ()),
+}
+_WIDEST = 256
 
 
-def new_network(name: str, **settings: Any) -> nn.Module:
+def new_network(name: str, width: int | None = None, without: Collection[str] = ()) -> nn.Module:
     if name not in NETWORKS:
         raise InputError(f"There is no network called '{name}'. Choose from: {', '.join(NETWORKS)}.")
-    return NETWORKS[name](**settings)
+    build, modules = NETWORKS[name]
+    if unknown := set(without) - set(modules):
+        raise InputError(
+            f"{name} has no module '{unknown.pop()}' to leave out. It has: {', '.join(modules) or 'none'}."
+        )
+    if width is not None and not 1 <= width <= _WIDEST:
+        raise InputError(f"A width of {width} channels is out of range. Give 1 to {_WIDEST}.")
+    settings: dict[str, Any] = {"modules": [module for module in modules if module not in without]} if modules else {}
+    return build(**settings, **({"width": width} if width else {}))
 
 
 def to_network(model: Model) -> nn.Module:
-    network = new_network(model.network, **model.settings)
+    without = set(NETWORKS[model.network][1]) - set(model.settings.get("modules", ()))
+    network = new_network(model.network, model.settings["width"], without)
     network.load_state_dict({name: torch.tensor(value) for name, value in model.weights.items()})
     return network.eval()
 
 
-def to_model(network: nn.Module, name: str, training: dict[str, Any]) -> Model:
+def to_model(network: nn.Module, name: str, target: str, training: dict[str, Any]) -> Model:
     network = copy.deepcopy(network).cpu().eval()
     graph = io.BytesIO()
     with warnings.catch_warnings():
@@ -44,7 +64,7 @@ def to_model(network: nn.Module, name: str, training: dict[str, Any]) -> Model:
             dynamic_axes={"rgb": {2: "height", 3: "width"}},
         )
     weights = {key: value.contiguous().numpy() for key, value in network.state_dict().items()}
-    return Model(name, vars(network)["settings"], weights, graph.getvalue(), training)
+    return Model(name, vars(network)["settings"], target, weights, graph.getvalue(), training)
 
 
 def torch_device(name: str) -> torch.device:

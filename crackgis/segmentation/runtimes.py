@@ -3,6 +3,7 @@
 import platform
 import shutil
 import threading
+from functools import lru_cache
 from pathlib import Path
 
 from crackgis.errors import InputError
@@ -28,14 +29,13 @@ def resolve_device(device: str) -> str:
 def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runtime:
     """The calling thread's runtime, kept between calls. `threads` 0 uses every core."""
     path = model_path(model)
-    key = (path, path.is_file() and path.stat().st_mtime_ns, device, threads)
-    if getattr(_this_thread, "key", None) != key:
-        _this_thread.runtime = _open(path, resolve_device(device), threads)
-        _this_thread.key = key
-    return _this_thread.runtime
+    if not hasattr(_this_thread, "open"):
+        _this_thread.open = lru_cache(2)(_open)  # a crack model and the structure filter
+    return _this_thread.open(path, device, threads, path.is_file() and path.stat().st_mtime_ns)
 
 
-def _open(path: Path, device: str, threads: int) -> Runtime:
+def _open(path: Path, device: str, threads: int, modified_ns: int) -> Runtime:
+    device = resolve_device(device)
     if device == "cpu":
         from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
 

@@ -1,6 +1,7 @@
 """Segmenting an image of any size, or only the parts that are wanted, without seams."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import cv2
 import numpy as np
@@ -13,20 +14,14 @@ Runtime = Callable[[Array], Array]
 BLOCK_PX = 32  # tiles start on this grid, so the network's strides fall alike in every tile
 HALO_PX = 64  # context read round each tile and then discarded
 TILE_BLOCKS = 32
+_PAPER_STRIDE_PX = 256
 
 
-def probability(runtime: Runtime, rgb: Array) -> Array:
-    """(H, W) float32 in 0..1."""
-    return crack_levels(runtime, rgb).astype(np.float32) / 255
-
-
-def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array | None = None) -> Array:
-    """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block; the rest is 0."""
+def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array, tile_blocks: int = TILE_BLOCKS) -> Array:
+    """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block; the rest may be 0."""
     height, width = rgb.shape[:2]
-    if wanted_blocks is None:
-        wanted_blocks = np.ones(block_shape(height, width), bool)
     levels = np.zeros((height, width), np.uint8)
-    for top, bottom, left, right in _tiles(wanted_blocks):
+    for top, bottom, left, right in _tiles(wanted_blocks, tile_blocks):
         y0, x0 = max(top - HALO_PX, 0), max(left - HALO_PX, 0)
         y1 = y0 + _round_up(min(bottom + HALO_PX, height) - y0)
         x1 = x0 + _round_up(min(right + HALO_PX, width) - x0)
@@ -34,6 +29,21 @@ def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array | None = Non
         tile = cv2.copyMakeBorder(rgb[y0:y1, x0:x1], *overhang, cv2.BORDER_REFLECT_101)
         core = levels[top:bottom, left:right]
         core[:] = runtime(tile)[top - y0 :, left - x0 :][: core.shape[0], : core.shape[1]]
+    return levels
+
+
+def overlapped_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array) -> Array:
+    """The same by CFM-Net's inference: tiles of 512 px at a stride of 256, merged by their maximum."""
+    levels, side = np.zeros(rgb.shape[:2], np.uint8), 2 * _PAPER_STRIDE_PX
+    tops, lefts = (range(0, max(size - _PAPER_STRIDE_PX, 1), _PAPER_STRIDE_PX) for size in (len(rgb), rgb.shape[1]))
+    for top, left in product(tops, lefts):
+        if wanted_blocks[
+            top // BLOCK_PX : (top + side) // BLOCK_PX, left // BLOCK_PX : (left + side) // BLOCK_PX
+        ].any():
+            part = np.s_[top : top + side, left : left + side]
+            height, width = levels[part].shape
+            tile = cv2.copyMakeBorder(rgb[part], 0, side - height, 0, side - width, cv2.BORDER_REFLECT_101)
+            np.maximum(levels[part], runtime(tile)[:height, :width], out=levels[part])
     return levels
 
 
@@ -46,17 +56,17 @@ def _round_up(side_px: int) -> int:
     return -(-side_px // 128) * 128
 
 
-def _tiles(wanted: Array) -> Iterator[tuple[int, int, int, int]]:
+def _tiles(wanted: Array, tile_blocks: int) -> Iterator[tuple[int, int, int, int]]:
     """Pixel boxes (top, bottom, left, right) that cover the wanted blocks and little else."""
-    for top, bottom in _spans(wanted.max(axis=1)):
-        for left, right in _spans(wanted[top:bottom].max(axis=0)):
+    for top, bottom in _spans(wanted.max(axis=1), tile_blocks):
+        for left, right in _spans(wanted[top:bottom].max(axis=0), tile_blocks):
             rows = top + np.flatnonzero(wanted[top:bottom, left:right].any(axis=1))
             if len(rows):
                 yield int(rows[0]) * BLOCK_PX, int(rows[-1] + 1) * BLOCK_PX, left * BLOCK_PX, right * BLOCK_PX
 
 
-def _spans(flags: Array) -> Iterator[tuple[int, int]]:
+def _spans(flags: Array, tile_blocks: int) -> Iterator[tuple[int, int]]:
     """Each run of set flags, cut into equal spans no longer than a tile."""
     for start, stop in np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2):
-        cuts = np.linspace(start, stop, -(-(stop - start) // TILE_BLOCKS) + 1).round().astype(int).tolist()
+        cuts = np.linspace(start, stop, -(-(stop - start) // tile_blocks) + 1).round().astype(int).tolist()
         yield from zip(cuts[:-1], cuts[1:], strict=True)

@@ -1,146 +1,162 @@
 """The training loop."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.files import publishing
 from crackgis.networks.model_file import load_model, save_model
-from crackgis.networks.torch_models import new_network, to_model, to_network, torch_device
+from crackgis.networks.torch_models import to_model, torch_device
 from crackgis.segmentation.openvino_runtime import calibrated
-from crackgis.segmentation.tiling import probability
+from crackgis.segmentation.segmenter import Segmenter
 from crackgis.segmentation.torch_runtime import TorchRuntime
-from crackgis.training.data import Labelled, image_files, read_labelled, read_rgb, read_split, split_folder
-from crackgis.training.metrics import centreline_score
-from crackgis.training.tiles import training_tile
+from crackgis.training.metrics import count
+from crackgis.training.pictures import WorstCases, save_curves
+from crackgis.training.recipes import Recipe
+from crackgis.training.setup import Examples, Settings, network_and_recipe, read_examples, run_length
 
-BATCH = 16
-PEAK_LEARNING_RATE = 4e-3
-SAVE_EVERY_STEPS = 1000
+Entry = dict[str, Any]  # step, mean loss since the last entry, and each val set's score
 
 
 def train(
-    data: Sequence[Path],
+    settings: Settings,
     output: Path,
     *,
-    network: str = "default",
-    backgrounds: Sequence[Path] = (),
-    start_from: str | Path | None = None,
-    steps: int,
-    seed: int = 0,
     device: str = "auto",
     overwrite: bool = False,
-    on_step: Callable[[int], None] = lambda step: None,
-    on_scores: Callable[[int, dict[str, float]], None] = lambda step, scores: None,
-) -> None:
-    """Trains on each folder's `train` split and writes the model, scoring any `val` split on the way.
-
-    The model and a checkpoint are saved every 1000 steps; the same call again resumes from there.
-    """
-    if steps < 1 or seed < 0:
-        raise InputError("--steps must be at least 1, and --seed at least 0.")
-    recipe = {
-        "data": [folder.resolve().name for folder in data],
-        "backgrounds": [folder.resolve().name for folder in backgrounds],
-        "network": network,
-        "start_from": None if start_from is None else load_model(start_from).version,
-        "steps": steps,
-        "seed": seed,
-    }
+    on_step: Callable[[int, int], None] = lambda step, steps: None,
+    on_entry: Callable[[str, Entry], None] = lambda measure, entry: None,
+) -> list[Entry]:
+    """Writes the model, its curves and its worst cases at each validation. The same call again resumes from there."""
+    torch.manual_seed(settings.seed)
+    where = torch_device(device)
+    name, net, recipe = network_and_recipe(settings)
+    identity = json.dumps(asdict(settings), default=lambda path: str(path.resolve()))
     checkpoint = output.with_name(output.name + ".checkpoint")
     state = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else None
-    if state is not None and state["recipe"] != recipe:
+    if state is not None and state["settings"] != identity:
+        if not overwrite:
+            raise InputError(f"{checkpoint} is a run with other options. Repeat them to resume it, or add --overwrite.")
         state = None
-    if output.exists() and state is None and not overwrite:
+    if output.is_dir() or (output.exists() and state is None and not overwrite):
         raise InputError(f"{output} already exists. Choose another name, or add --overwrite.")
-
-    torch.manual_seed(seed)
-    where = torch_device(device)
-    net = new_network(network) if start_from is None else to_network(load_model(start_from))
-    net.to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sets = [read_split(root, "train") for root in data]
-    held_out = {root.resolve().name: read_labelled(val) for root in data if (val := split_folder(root, "val"))}
-    plain = [[Labelled(read_rgb(path), np.empty((0, 2))) for path in image_files(folder)] for folder in backgrounds]
+    examples = read_examples(settings)
+    steps, interval = run_length(settings, recipe, examples)
+    record = _record(settings, recipe, steps)
     output.parent.mkdir(parents=True, exist_ok=True)
 
-    optimiser = _Optimiser(net)
+    net.to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimisers, history, losses = recipe.optimisers(net), [], []
     if state is not None:
         net.load_state_dict(state["network"])
-        for part, saved in zip(optimiser.parts, state["optimiser"], strict=True):
-            part.load_state_dict(saved)
-    # Fine-tuning at the full rate would undo what the model knows.
-    peak_rate = PEAK_LEARNING_RATE if start_from is None else PEAK_LEARNING_RATE / 4
-    in_bf16 = _has_fast_bf16(where)
-    for step in range(1 + (state["step"] if state else 0), steps + 1):
-        rng = np.random.default_rng([seed, step])
-        tiles, labels = zip(*(training_tile(rng, sets, plain) for _ in range(BATCH)), strict=True)
+        history = json.loads(state["history"])
+        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+    rate_share = 1 if settings.start_from is None else 1 / 4  # the full rate would undo what the model knows
+    in_bf16 = settings.precision == "bf16" or (settings.precision == "auto" and _has_fast_bf16(where))
+    remaining = range(history[-1]["step"] + 1 if history else 1, steps + 1)
+    for step, (rgb, labels) in _batches(remaining, recipe, examples, settings.seed, 1 if where.type == "cpu" else 6):
         net.train()
         with torch.autocast(where.type, torch.bfloat16, enabled=in_bf16):
-            logits = net(_on(where, tiles).permute(0, 3, 1, 2))
-        loss = _loss(logits.float()[:, 0], _on(where, labels))
+            logits = net(torch.from_numpy(rgb).to(where).float().permute(0, 3, 1, 2))
+        loss = recipe.loss(logits.float()[:, 0], torch.from_numpy(labels).to(where).float())
         loss.backward()
-        optimiser.step(peak_rate * min(step / 50, 1, (steps + 1 - step) / (0.7 * steps)))
-        on_step(step)
-        if step % SAVE_EVERY_STEPS == 0 or step == steps:
-            scores = _validate(net, where, held_out)
-            if step < steps:
-                parts = [part.state_dict() for part in optimiser.parts]
-                with publishing(checkpoint) as draft:
-                    torch.save({"recipe": recipe, "step": step, "network": net.state_dict(), "optimiser": parts}, draft)
-            model = to_model(net, network, {**recipe, "steps_done": step, "val_centreline_f1": scores})
-            save_model(calibrated(model, (training_tile(rng, sets, plain)[0] for _ in range(200))), output)
-            on_scores(step, scores)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate_share * recipe.learning_rate(step, steps)
+            optimiser.step()
+        net.zero_grad()
+        losses.append(loss.item())
+        if not np.isfinite(losses[-1]):
+            raise InputError(f"Training diverged at step {step}. Try --precision fp32, or another --seed.")
+        on_step(step, steps)
+        if step % interval and step < steps:
+            continue
+
+        measure, scores, worst = _validate(Segmenter(TorchRuntime(net, where), name, recipe.target), examples)
+        history.append({"step": step, "loss": round(float(np.mean(losses)), 4), "val": scores})
+        losses.clear()
+        waited = _validations_since_best(history) if recipe.patience and scores else 0
+        if not waited:
+            model = to_model(net, name, recipe.target, record | {"history": history})
+            if name == "default":  # the others pool over the tile, so their ranges change with its size
+                tiles = _batch(replace(recipe, batch=200), examples, settings.seed, 0)[0]
+                model = calibrated(model, tiles)
+            save_model(model, output)
+            if worst.cases:
+                worst.save(output.with_suffix(".worst.jpg"))
+        save_curves(history, measure, output.with_suffix(".curves.png"))
+        on_entry(measure, history[-1])
+        if step == steps or waited == recipe.patience:
+            break
+        _save_checkpoint(checkpoint, identity, history, net, optimisers)
     checkpoint.unlink(missing_ok=True)
+    return history
 
 
-class _Optimiser:
-    """Muon for the convolution kernels, AdamW for the rest.
-
-    torch's Muon takes only matrices, so it is given flat views that share the kernels' memory.
-    """
-
-    def __init__(self, net: nn.Module) -> None:
-        self.net = net
-        self.kernels = [p for p in net.parameters() if p.ndim == 4]
-        self.matrices = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in self.kernels]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(self.matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW([p for p in net.parameters() if p.ndim != 4], weight_decay=0),
-        ]
-
-    def step(self, learning_rate: float) -> None:
-        for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
-        for part in self.parts:
-            part.param_groups[0]["lr"] = learning_rate
-            part.step()
-        self.net.zero_grad()
-
-
-def _loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy plus Dice, pooled over the batch so that tiles without a crack count too."""
-    chance = logits.sigmoid()
-    dice = (2 * (chance * labels).sum() + 1) / (chance.sum() + labels.sum() + 1)
-    return 3 * functional.binary_cross_entropy_with_logits(logits, labels) + 1 - dice
-
-
-def _validate(net: nn.Module, where: torch.device, held_out: dict[str, list[Labelled]]) -> dict[str, float]:
-    runtime = TorchRuntime(net, where)
+def _record(settings: Settings, recipe: Recipe, steps: int) -> dict[str, Any]:
+    """How the model was made. Folders go by name alone, since a model gets handed on."""
     return {
-        name: round(centreline_score(lambda rgb: probability(runtime, rgb), examples).f1, 4)
-        for name, examples in held_out.items()
+        "data": [folder.resolve().name for folder in settings.data],
+        "backgrounds": [folder.resolve().name for folder in settings.backgrounds],
+        "start_from": None if settings.start_from is None else load_model(settings.start_from).version,
+        "recipe": settings.recipe,
+        "steps": steps,
+        "batch": recipe.batch,
+        "tile_px": recipe.tile_px,
+        "seed": settings.seed,
     }
 
 
-def _on(where: torch.device, arrays: Sequence[Array]) -> Tensor:
-    return torch.from_numpy(np.stack(arrays)).to(where).float()
+def _batch(recipe: Recipe, examples: Examples, seed: int, step: int) -> tuple[Array, Array]:
+    """It depends on the seed and step alone, so a resumed run sees what an unbroken one would."""
+    rng = np.random.default_rng([seed, step])
+    pairs = [recipe.tile(rng, examples.sets, examples.backgrounds, recipe.tile_px) for _ in range(recipe.batch)]
+    return np.stack([rgb for rgb, _ in pairs]), np.stack([label for _, label in pairs])
+
+
+def _batches(
+    steps: range, recipe: Recipe, examples: Examples, seed: int, threads: int
+) -> Iterator[tuple[int, tuple[Array, Array]]]:
+    """Drawn ahead, while the network works."""
+    with ThreadPoolExecutor(threads) as pool:
+        ahead = deque(pool.submit(_batch, recipe, examples, seed, step) for step in steps[:threads])
+        for step in steps:
+            if step + threads in steps:
+                ahead.append(pool.submit(_batch, recipe, examples, seed, step + threads))
+            yield step, ahead.popleft().result()
+
+
+def _validate(segmenter: Segmenter, examples: Examples) -> tuple[str, dict[str, float], WorstCases]:
+    measure, worst = "centreline_f1" if segmenter.target == "centreline" else "pixel_f1", WorstCases()
+    held_out = {} if segmenter.target == "structure" else examples.held_out
+    scores = {
+        name: round(count(segmenter.probability, each, worst).scores()[measure], 4) for name, each in held_out.items()
+    }
+    return measure.replace("_f1", " F1"), scores, worst
+
+
+def _validations_since_best(history: list[Entry]) -> int:
+    """A score of nothing is no best: a slow start must not stop the run."""
+    totals = [sum(entry["val"].values()) for entry in history]
+    return len(totals) - 1 - int(np.argmax(totals)) if max(totals) else 0
+
+
+def _save_checkpoint(
+    path: Path, identity: str, history: list[Entry], net: nn.Module, optimisers: list[torch.optim.Optimizer]
+) -> None:
+    state = {"settings": identity, "history": json.dumps(history), "network": net.state_dict()}
+    with publishing(path) as draft:
+        torch.save(state | {"optimisers": [optimiser.state_dict() for optimiser in optimisers]}, draft)
 
 
 def _has_fast_bf16(where: torch.device) -> bool:

@@ -1,0 +1,54 @@
+"""A network, with the tiling and clean-up that suit it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crackgis.arrays import Array
+from crackgis.errors import InputError
+from crackgis.networks.model_file import Model, load_model
+from crackgis.segmentation.confirmation import demote_doubtful
+from crackgis.segmentation.runtimes import runtime_for
+from crackgis.segmentation.tiling import TILE_BLOCKS, Runtime, block_shape, crack_levels, overlapped_levels
+
+TILINGS = ("seamless", "cfm-net")
+# The papers' networks keep many channels at full resolution, and their attention pools over the whole tile.
+_SMALL_TILE_BLOCKS = 12
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    runtime: Runtime
+    network: str = "default"
+    target: str = "centreline"
+    tiling: str = "seamless"
+
+    def levels(self, rgb: Array, wanted_blocks: Array | None = None) -> Array:
+        """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block."""
+        if wanted_blocks is None:
+            wanted_blocks = np.ones(block_shape(*rgb.shape[:2]), bool)
+        if self.tiling == "cfm-net":
+            return overlapped_levels(self.runtime, rgb, wanted_blocks)
+        tile_blocks = TILE_BLOCKS if self.network == "default" else _SMALL_TILE_BLOCKS
+        levels = crack_levels(self.runtime, rgb, wanted_blocks, tile_blocks)
+        if self.target == "centreline":
+            demote_doubtful(levels, wanted_blocks)
+        return levels
+
+    def probability(self, rgb: Array, wanted_blocks: Array | None = None) -> Array:
+        return np.divide(self.levels(rgb, wanted_blocks), 255, dtype=np.float32)
+
+
+def checked_model(model: str | Path | None, tiling: str) -> Model:
+    if tiling not in TILINGS:
+        raise InputError(f"There is no tiling called '{tiling}'. Choose from: {', '.join(TILINGS)}.")
+    loaded = load_model(model)
+    if loaded.target == "structure":
+        raise InputError(f"{model}: a structure filter finds no cracks. Give a crack model, or leave out --model.")
+    return loaded
+
+
+def segmenter_for(model: str | Path | None, device: str, tiling: str, threads: int = 0) -> Segmenter:
+    loaded = checked_model(model, tiling)
+    return Segmenter(runtime_for(model, device, threads), loaded.network, loaded.target, tiling)

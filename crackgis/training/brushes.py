@@ -1,0 +1,49 @@
+"""What the painters of training tiles share. Tiles are (S, S, 3) float32 in 0..1, changed in place."""
+
+import cv2
+import numpy as np
+
+from crackgis.arrays import Array
+from crackgis.simulation.texture import concrete_albedo
+
+Rng = np.random.Generator
+STEP_PX = 0.5
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def plain_concrete(rng: Rng, size: int) -> Array:
+    albedo = concrete_albedo(rng, (size, size), log_uniform(rng, 0.2, 3.0))
+    tint = rng.uniform(0.3, 0.8) * (1 + rng.normal(0, 0.04) * np.array([1, 0, -1.3]))
+    return albedo[..., None] * tint.astype(np.float32)
+
+
+def direction(heading_rad: float | Array) -> Array:
+    return np.array([np.cos(heading_rad), np.sin(heading_rad)])
+
+
+def built_heading(rng: Rng) -> float:
+    """Built things tend to line up with the frame."""
+    return rng.uniform(0, np.pi) if rng.random() < 0.65 else rng.integers(2) * np.pi / 2 + rng.normal(0, 0.03)
+
+
+def ink(rng: Rng) -> Array:
+    return np.full(3, rng.uniform(0, 0.25)) if rng.random() < 0.55 else rng.uniform(0, 0.9, 3)
+
+
+def paint(rng: Rng, tile: Array, alpha: Array, colour: Array, blur_px: float | None = None) -> Array:
+    alpha = cv2.GaussianBlur(np.clip(alpha, 0, 1), (0, 0), blur_px or rng.uniform(0.4, 1.3))
+    tile += alpha[..., None] * (colour.astype(np.float32) - tile)
+    return alpha
+
+
+def distance_across(rng: Rng, size: int, heading_rad: float) -> Array:
+    """Signed distance of each pixel from a random straight line."""
+    x, y = (np.arange(size) - rng.uniform(0.05, 0.95, (2, 1)) * size).astype(np.float32)
+    return np.float32(np.cos(heading_rad)) * y[:, None] - np.float32(np.sin(heading_rad)) * x
+
+
+def band(distance: Array, width_px: float) -> Array:
+    return np.clip(width_px / 2 + 0.5 - np.abs(distance), 0, min(width_px, 1))

@@ -1,0 +1,87 @@
+"""What stands on and around a bridge. Each painter returns the opacity with which it hides what lies beneath."""
+
+import numpy as np
+
+from crackgis.arrays import Array
+from crackgis.simulation.texture import clouds
+from crackgis.training.brushes import Rng, band, built_heading, distance_across, ink, log_uniform, paint
+
+
+def fittings(rng: Rng, tile: Array) -> Array:
+    """Pipes, girders, plates, gauges and holes: clean outlines, with contact shadows, seams and highlights."""
+    size = len(tile)
+    hidden, heading = np.zeros((size, size), np.float32), built_heading(rng)
+    for _ in range(rng.integers(1, 5)):
+        heading += rng.choice([0, np.pi / 2, rng.random()]) + rng.normal(0, 0.05)
+        inside = _outline(rng, size, heading)
+        dirt = 1 + rng.uniform(0, 0.5) * clouds(rng, (size, size), log_uniform(rng, 3, 30))
+        if rng.random() < 0.7:
+            paint(rng, tile, band(inside, 2 * log_uniform(rng, 0.7, 7)) * dirt * rng.uniform(0.2, 0.9), np.zeros(3))
+        # Brightness depends on the distance from the outline alone, as on anything rolled, turned or extruded.
+        knots = np.cumsum(np.exp(rng.uniform(0, 3.3, 9)))
+        shading = np.interp(inside, knots, np.exp(rng.normal(0, rng.uniform(0.03, 0.45), 9))).astype(np.float32)
+        shading *= 1 + log_uniform(rng, 0.01, 0.3) * (dirt - 1)
+        colour = rng.uniform(0.06, 1) * np.exp(rng.normal(0, rng.uniform(0, 0.3), 3))
+        alpha = paint(rng, tile, inside, shading[..., None] * colour.astype(np.float32), log_uniform(rng, 0.5, 2))
+        hidden = np.maximum(hidden, alpha)
+    return hidden
+
+
+def mesh(rng: Rng, tile: Array) -> Array:
+    """Fences, gratings and printed scales."""
+    size = len(tile)
+    width = log_uniform(rng, 0.8, 10)
+    first, second = _lattice(rng, size)
+    periods = [width + log_uniform(rng, 8, 130) for _ in range(2)]
+    wires = np.maximum(band(_nearest_line(first, periods[0]), width), band(_nearest_line(second, periods[1]), width))
+    wires *= 1 + rng.uniform(0, 0.3) * clouds(rng, (size, size), rng.uniform(3, 20))
+    if rng.random() < 0.4:  # bright wire, and its shadow
+        paint(rng, tile, np.roll(wires, rng.integers(-4, 5, 2), (0, 1)) * rng.uniform(0.2, 0.7), np.zeros(3))
+        return paint(rng, tile, wires, rng.uniform(0.5, 0.9) + rng.normal(0, 0.06, 3))
+    return paint(rng, tile, wires * rng.uniform(0.15, 1), ink(rng), log_uniform(rng, 0.5, 2))
+
+
+def paving(rng: Rng, tile: Array) -> Array:
+    """Bricks and setts, whose worn joints are as ragged as cracks but regular."""
+    size = len(tile)
+    course = log_uniform(rng, 14, 55)
+    along, across = (
+        axis + rng.uniform(0.1, 1) * clouds(rng, (size, size), rng.uniform(4, 15)) for axis in _lattice(rng, size)
+    )
+    row, length = np.rint(across / course), course * rng.uniform(1, 3.5)
+    along += row * np.float32(length * rng.uniform(0.3, 0.5))
+    tones = np.exp(rng.normal(0, rng.uniform(0.02, 0.15), 64)).astype(np.float32)
+    tile *= tones[(7 * row + np.rint(along / length)).astype(int) % 64][..., None]
+    joints = np.maximum(
+        band(_nearest_line(across, course), log_uniform(rng, 1, 7)),
+        band(_nearest_line(along, length), log_uniform(rng, 1, 7)),
+    )
+    joints *= rng.uniform(0.25, 0.8) * (1 + 0.4 * clouds(rng, (size, size), rng.uniform(4, 25)))
+    return paint(rng, tile, joints, np.full(3, 0.05))
+
+
+def _outline(rng: Rng, size: int, heading_rad: float) -> Array:
+    """Distance inside a half-plane, bar, ellipse or rounded plate; negative outside."""
+    x, y = distance_across(rng, size, heading_rad), distance_across(rng, size, heading_rad + np.pi / 2)
+    a, b = log_uniform(rng, 6, 60), log_uniform(rng, 20, 300)
+    match rng.integers(4):
+        case 0:
+            return x
+        case 1:
+            return a - np.abs(x)
+        case 2:
+            return b - np.hypot(x + max(b - 60, 0), y * rng.uniform(0.6, 1))
+    return 8 - np.hypot(np.maximum(np.abs(x) - a, 0), np.maximum(np.abs(y) - b, 0))
+
+
+def _lattice(rng: Rng, size: int) -> tuple[Array, Array]:
+    """Two coordinates of a plane seen in perspective."""
+    heading = built_heading(rng)
+    first = distance_across(rng, size, heading)
+    second = distance_across(rng, size, heading + np.pi / 2 + rng.normal(0, 0.3))
+    depth = 1 + first * rng.uniform(-1e-3, 1e-3)
+    return first / depth, second / depth
+
+
+def _nearest_line(distance: Array, period_px: float) -> Array:
+    return distance - period_px * np.rint(distance / period_px)

@@ -1,0 +1,90 @@
+"""How a network is trained: its tiles, loss, optimiser and schedule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from crackgis.training import structure_tiles, tiles
+
+Optimisers = list[torch.optim.Optimizer]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: str  # what the network learns to draw: `centreline`, `mask` or `structure`
+    tile: tiles.TileMaker
+    tile_px: int
+    batch: int
+    bce_weight: float
+    dice_weight: float
+    optimisers: Callable[[nn.Module], Optimisers]
+    learning_rate: Callable[[int, int], float]  # at a step, counted from 1, of so many
+    epochs: int | None = None  # without them a run is `steps` long
+    steps: int = 4000
+    patience: int | None = None  # validations without a gain before stopping; the best is then the one kept
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Dice is pooled over the batch, so that tiles without a crack count too."""
+        chance = logits.sigmoid()
+        dice = (2 * (chance * labels).sum() + 1) / (chance.sum() + labels.sum() + 1)
+        return self.bce_weight * functional.binary_cross_entropy_with_logits(logits, labels) + self.dice_weight * (
+            1 - dice
+        )
+
+
+def _muon(net: nn.Module) -> Optimisers:
+    """Muon for the convolution kernels, AdamW for the rest.
+
+    torch's Muon takes only matrices, so it is given flat views of the kernels, which are stored channels last.
+    """
+    kernels = [p for p in net.parameters() if p.ndim == 4]
+    matrices = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in kernels]
+
+    def hand_over_gradients(*_: object) -> None:
+        for kernel, matrix in zip(kernels, matrices, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
+
+    muon = torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+    muon.register_step_pre_hook(hand_over_gradients)
+    return [muon, torch.optim.AdamW([p for p in net.parameters() if p.ndim != 4], weight_decay=0)]
+
+
+def _hold_then_fall(step: int, steps: int) -> float:
+    return 4e-3 * min(step / 50, 1, (steps + 1 - step) / (0.7 * steps))
+
+
+_ours = partial(Recipe, batch=16, optimisers=_muon, learning_rate=_hold_then_fall)
+RECIPES = {
+    "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1),
+    "masks": _ours("mask", tiles.mask_tile, 192, bce_weight=1, dice_weight=1),
+    "structure": _ours("structure", structure_tiles.structure_tile, 48, batch=48, bce_weight=1, dice_weight=0),
+    "cfm-net": Recipe(
+        "mask",
+        tiles.cfm_net_tile,
+        tile_px=512,
+        batch=8,
+        bce_weight=0.3,
+        dice_weight=0.7,
+        optimisers=lambda net: [torch.optim.Adam(net.parameters())],
+        learning_rate=lambda step, steps: 1e-6 + (1e-4 - 1e-6) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2,
+        epochs=100,
+        patience=10,
+    ),
+    "bc-dunet": Recipe(
+        "mask",
+        tiles.plain_tile,
+        tile_px=224,
+        batch=2,
+        bce_weight=1,
+        dice_weight=0,
+        optimisers=lambda net: [torch.optim.SGD(net.parameters(), momentum=0.9, weight_decay=5e-4)],
+        learning_rate=lambda step, steps: 1e-4 if 300 * step <= 220 * steps else 1e-5,
+        epochs=300,
+    ),
+}
