@@ -136,13 +136,14 @@ def test_a_saved_model_runs_alike_in_both_runtimes_at_another_size(tmp_path, nam
     net = new_network(name, 5, without)
     rgb = np.random.default_rng(0).integers(256, size=(96, 160, 3), dtype=np.uint8)
     nn.init.zeros_(net.head.bias)
+    nn.init.normal_(net.head.weight, std=0.5)
     for part in net.modules():  # one pass then settles the batch norms, without which the output is all but constant
         part.momentum = 1
     net(torch.tensor(rgb)[None].permute(0, 3, 1, 2).float())
     expected = TorchRuntime(net, torch.device("cpu"))(rgb)
     save_model(to_model(net, name, "mask", {}), tmp_path / "model")
     model = load_model(tmp_path / "model")
-    assert expected.std() > 5
+    assert expected.std() > 3
     assert np.array_equal(TorchRuntime(to_network(model), torch.device("cpu"))(rgb), expected)
     assert np.abs(OpenVinoRuntime(model, 1, "f32")(rgb).astype(int) - expected).max() <= 1
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from crackgis.assessment.severity import GRADES, STANDARD
 from crackgis.outputs.geopackage import query
+from crackgis.segmentation.confirmation import ENOUGH_PX
 
 _COUNTED = "FROM cracks WHERE review IS NOT 'rejected'"
 
@@ -89,7 +90,8 @@ def in_words(summary: Summary) -> str:
     else:
         lines.append(
             f"Searched {s.searched_m2:,.1f} m2 at {s.gsd_mm:.2f} mm per pixel. "
-            f"Cracks finer than about {s.min_width_mm:.2f} mm would be missed."
+            f"Cracks finer than about {s.min_width_mm:.2f} mm, or shorter than {ENOUGH_PX * s.gsd_mm / 10:.0f} cm, "
+            "would be missed."
         )
         lines += ["", f"Found {counted(s.cracks, 'crack')}" + (f", {s.length_m:,.2f} m in all." if s.cracks else ".")]
     if s.by_severity:

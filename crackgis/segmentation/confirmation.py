@@ -10,7 +10,7 @@ TRACE_LEVEL = 77  # 0.3: a crack is followed through stretches this faint
 _CELL_PX = 8  # traces in touching cells are one
 _BAND_PX = 5  # the thickness of the band that a centreline model draws
 # Evidence is length in pixels, discounted steeply where the network is unsure.
-_ENOUGH_PX = 90
+ENOUGH_PX = 90
 _ENOUGH_AT_EDGE_PX = 20  # of a trace that runs out of sight
 _STEEPNESS = 12
 _LEAST_WEIGHT = 0.25  # above 0.5, so that length alone can carry a trace
@@ -31,5 +31,5 @@ def demote_doubtful(levels: Array, searched_blocks: Array) -> None:
     evidence_px = np.bincount(trace, weight, count) / _BAND_PX
     inner = cv2.erode(searched, np.ones((3, 3), np.uint8), borderValue=0)
     at_edge = np.bincount(trace, inner[cell] == 0, count) > 0
-    doubtful = (evidence_px < np.where(at_edge, _ENOUGH_AT_EDGE_PX, _ENOUGH_PX))[trace]
+    doubtful = (evidence_px < np.where(at_edge, _ENOUGH_AT_EDGE_PX, ENOUGH_PX))[trace]
     levels[rows[doubtful], columns[doubtful]] = level[doubtful] * ((TRACE_LEVEL - 1) / 255)

@@ -9,7 +9,7 @@ from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 REDUCTION = 8  # it looks at a copy this much smaller
 CELL_PX = 8 * REDUCTION
-_KEEP_FROM_LEVEL = 13  # 0.05: a crack dropped here is lost, while a tree that is kept only costs time
+_KEEP_FROM_LEVEL = 38  # 0.15: a crack dropped here is lost, while a tree that is kept only costs time
 
 
 def structure_cells(reduced_rgb: Array) -> Array:
@@ -18,8 +18,9 @@ def structure_cells(reduced_rgb: Array) -> Array:
     padded = cv2.copyMakeBorder(reduced_rgb, 0, -height % 8, 0, -width % 8, cv2.BORDER_REFLECT_101)
     levels = runtime_for("structure-filter", "cpu", threads=1)(padded)
     # Only broad areas are dropped, and never their rim: a patch of blue paint or moss is neither.
-    kept = cv2.dilate(levels, np.ones((5, 5), np.uint8))
-    return cv2.erode(kept, np.ones((3, 3), np.uint8)) >= _KEEP_FROM_LEVEL
+    return (cv2.blur(levels, (5, 5)) >= _KEEP_FROM_LEVEL) | (
+        cv2.dilate(levels, np.ones((3, 3), np.uint8)) >= 2 * _KEEP_FROM_LEVEL
+    )
 
 
 def structure_blocks(rgb: Array) -> Array:

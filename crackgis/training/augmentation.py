@@ -24,7 +24,7 @@ class Crop:
 
     def mask(self) -> Array:
         """Soft at its edges, so that turning a thin mask neither breaks nor thickens it."""
-        return self._cut(self.example.mask.view(np.uint8) * np.uint8(255)).astype(np.float32) / 255
+        return self._cut(self.example.mask_levels).astype(np.float32) / 255
 
     def centreline_xy(self) -> Array:
         height, width = self.example.mask.shape

@@ -26,6 +26,10 @@ class Labelled:
     mask: Array  # (H, W) bool
 
     @cached_property
+    def mask_levels(self) -> Array:
+        return self.mask * np.uint8(255)
+
+    @cached_property
     def centreline_xy(self) -> Array:
         return np.argwhere(skeletonize(self.mask.copy()))[:, ::-1]
 

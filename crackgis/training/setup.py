@@ -13,7 +13,7 @@ from crackgis.networks.torch_models import new_network, to_network
 from crackgis.training.data import Labelled, each_background, each_labelled, split_folder
 from crackgis.training.recipes import RECIPES, Recipe
 
-MAX_PIXELS = 3 * 10**9  # they are all held in memory, at four bytes each
+MAX_PIXELS = 3 * 10**9  # they are all held in memory, at up to five bytes each
 _HOLD_OUT_EVERY = 10
 
 

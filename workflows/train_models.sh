@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Trains every model from nothing, the papers' networks at full size. Run it again to resume.
+# Usage: workflows/train_models.sh DATA OUTPUT [more options for `crackgis train`]
+set -euo pipefail
+data=$1 output=$2
+shift 2
+sets=("$data"/cracks/{concrete,deck_vehicle,pavement_uav,uav75,walls})
+backgrounds=(--backgrounds "$data"/backgrounds/{concrete,ground,panoramas})
+
+train() {
+    local model=$output/$1.safetensors
+    shift
+    if [[ ! -e $model || -e $model.checkpoint ]]; then
+        crackgis train --data "${sets[@]}" -o "$model" "$@"
+    fi
+}
+
+python "$(dirname "$0")/natural_crops.py" "$data" "$output/natural"
+train structure-filter --network structure-filter --backgrounds "$output"/natural/* --steps 2500 "$@"
+train default "${backgrounds[@]}" --steps 60000 "$@"
+for network in cfm-net bc-dunet; do
+    train "$network" --network "$network" "${backgrounds[@]}" --steps 30000 --batch 8 --tile 256 "$@"
+    train "$network-as-published" --network "$network" --recipe "$network" "$@"
+done
