@@ -2,6 +2,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -117,8 +118,12 @@ def test_the_structure_filter_keeps_real_cracks_and_drops_real_trees(data):
         for example in each_labelled(data / "cracks" / name, "val")
     ]
     assert np.concatenate(kept).mean() >= 0.995
-    blocks = structure_blocks(read_rgb(data / "uav/flights/p3_brighton/images/DJI_0023.JPG"))
-    assert blocks[:, :80].mean() < 0.5 and blocks[:, 106:110].mean() > 0.95  # the wood, and the road
+    photo = read_rgb(data / "uav/flights/p3_brighton/images/DJI_0023.JPG")
+    blocks = structure_blocks(photo)
+    _, green, blue = cv2.split(cv2.resize(photo, blocks.shape[::-1], interpolation=cv2.INTER_AREA))
+    road = (blue > green) & (green > 150)
+    assert blocks[:, :80].mean() < 0.3  # the wood
+    assert road.sum() > 300 and blocks[road].mean() > 0.97
 
 
 def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):

@@ -44,9 +44,9 @@ def mesh(rng: Rng, tile: Array) -> Array:
 def paving(rng: Rng, tile: Array) -> Array:
     """Bricks and setts, whose worn joints are as ragged as cracks but regular."""
     size = len(tile)
-    course = log_uniform(rng, 14, 55)
+    course = log_uniform(rng, 14, 65)
     along, across = (
-        axis + rng.uniform(0.1, 1) * clouds(rng, (size, size), rng.uniform(4, 15)) for axis in _lattice(rng, size)
+        axis + rng.uniform(0.1, 1.4) * clouds(rng, (size, size), rng.uniform(4, 15)) for axis in _lattice(rng, size)
     )
     row, length = np.rint(across / course), course * rng.uniform(1, 3.5)
     along += row * np.float32(length * rng.uniform(0.3, 0.5))
@@ -54,7 +54,7 @@ def paving(rng: Rng, tile: Array) -> Array:
     tile *= tones[(7 * row + np.rint(along / length)).astype(int) % 64][..., None]
     joints = np.maximum(
         band(_nearest_line(across, course), log_uniform(rng, 1, 7)),
-        band(_nearest_line(along, length), log_uniform(rng, 1, 7)),
+        band(_nearest_line(along, length), log_uniform(rng, 1, 11)),
     )
     joints *= rng.uniform(0.25, 0.8) * (1 + 0.4 * clouds(rng, (size, size), rng.uniform(4, 25)))
     return paint(rng, tile, joints, np.full(3, 0.05))

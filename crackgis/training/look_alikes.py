@@ -1,10 +1,12 @@
 """Marks on concrete that are not cracks. Each painter returns the opacity with which it hides what lies beneath."""
 
+import colorsys
+
 import cv2
 import numpy as np
 
 from crackgis.arrays import Array, resample, smooth_line
-from crackgis.simulation.shapes import Ribbon, add_coverage, wobble
+from crackgis.simulation.shapes import Ribbon, add_coverage, crack_ribbon, wobble
 from crackgis.simulation.texture import clouds
 from crackgis.training.brushes import (
     STEP_PX,
@@ -57,6 +59,24 @@ def strokes(rng: Rng, tile: Array) -> Array:
     if spray:
         alpha *= 1 + 0.3 * clouds(rng, (size, size), 2.5)
     return paint(rng, tile, alpha, ink(rng), 0.2 * width if spray else None)
+
+
+def chalk_and_twigs(rng: Rng, tile: Array) -> Array:
+    """They wander like cracks, and chalk is often drawn beside one, but they have a colour."""
+    size, width = len(tile), log_uniform(rng, 2.5, 14)
+    heading, length = rng.uniform(0, 2 * np.pi), rng.uniform(0.5, 1.8) * size
+    start = rng.uniform(0.1, 0.9, 2) * size - length / 2 * direction(heading)
+    style = {"grain": rng.uniform(25, 70), "kink_rad": rng.uniform(0.05, 0.3), "raggedness": rng.uniform(0, 0.1)}
+    coverage = np.zeros((size, size), np.float32)
+    add_coverage(coverage, crack_ribbon(rng, start, heading, length, width, step=STEP_PX, **style), 1.0)
+    if rng.random() < 0.4:
+        paint(rng, tile, np.roll(coverage, rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0.2, 0.6), np.zeros(3))
+        return paint(
+            rng, tile, coverage, rng.uniform(0.3, 0.8) * np.array([1, rng.uniform(0.7, 1), rng.uniform(0.4, 0.7)])
+        )
+    colour = np.array(colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.45, 0.9), rng.uniform(0.35, 0.9)))
+    grainy = 1 + rng.uniform(0.1, 0.8) * clouds(rng, (size, size), rng.uniform(1.5, 5))
+    return paint(rng, tile, coverage * grainy * rng.uniform(0.3, 1), colour)
 
 
 def scuffs(rng: Rng, tile: Array) -> Array:
