@@ -97,7 +97,7 @@ def test_the_papers_tiling_takes_the_maximum_of_half_overlapping_tiles():
 
 @pytest.mark.parametrize(
     ("left", "length_px", "level", "stays"),
-    [(100, 120, 255, True), (100, 50, 255, False), (0, 50, 255, True), (100, 200, 150, False), (100, 450, 150, True)],
+    [(100, 120, 255, True), (100, 50, 255, False), (0, 50, 255, True), (100, 200, 150, False), (100, 300, 150, True)],
 )
 def test_a_trace_needs_length_or_certainty(left, length_px, level, stays):
     levels = np.zeros((200, 600), np.uint8)

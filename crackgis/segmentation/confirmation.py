@@ -1,10 +1,12 @@
-"""Weighing each trace as a whole, which the network, seeing only its surroundings, cannot do."""
+"""Weighing each trace in more context than one pass of the network has."""
+
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array
-from crackgis.segmentation.tiling import BLOCK_PX
+from crackgis.arrays import Array, shrunk
+from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 TRACE_LEVEL = 77  # 0.3: a crack is followed through stretches this faint
 _CELL_PX = 8  # traces in touching cells are one
@@ -12,8 +14,30 @@ _BAND_PX = 5  # the thickness of the band that a centreline model draws
 # Evidence is length in pixels, discounted steeply where the network is unsure.
 ENOUGH_PX = 90
 _ENOUGH_AT_EDGE_PX = 20  # of a trace that runs out of sight
-_STEEPNESS = 12
-_LEAST_WEIGHT = 0.25  # above 0.5, so that length alone can carry a trace
+_STEEPNESS = 8
+_LEAST_WEIGHT = 0.35  # above 0.5, so that length alone can carry a trace
+_SECOND_LOOK_SHARE = 0.4  # under half, so that a hairline which vanishes at half size stays above 0.5
+_WORTH_A_LOOK_PX = 16
+
+
+def blend_second_look(levels: Array, rgb: Array, segment: Callable[[Array, Array], Array]) -> None:
+    """Mixes in, in place, what `segment` finds at half size: twice the context, and wide cracks made narrow.
+
+    It looks only round the traces already found, so sound concrete costs nothing.
+    """
+    height, width = (side // 2 * 2 for side in levels.shape)
+    rows, columns = np.divmod(np.flatnonzero(levels >= TRACE_LEVEL), levels.shape[1])
+    shape = block_shape(height // 2, width // 2)
+    if not len(rows) or not min(shape):
+        return
+    block = np.ravel_multi_index((rows // (2 * BLOCK_PX), columns // (2 * BLOCK_PX)), shape, mode="clip")
+    traced = np.bincount(block, minlength=shape[0] * shape[1]).reshape(shape) >= _WORTH_A_LOOK_PX * _BAND_PX
+    wanted = cv2.dilate(traced.astype(np.uint8), np.ones((3, 3), np.uint8))
+    # Neighbours share a tile, since each tile pays for its own halo.
+    wanted = cv2.morphologyEx(wanted, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
+    coarse = cv2.resize(segment(shrunk(rgb, 2), wanted), (width, height))
+    fine = levels[:height, :width]
+    fine[:] = cv2.addWeighted(fine, 1 - _SECOND_LOOK_SHARE, coarse, _SECOND_LOOK_SHARE, 0)
 
 
 def demote_doubtful(levels: Array, searched_blocks: Array) -> None:

@@ -1,6 +1,7 @@
 """A network, with the tiling and clean-up that suit it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.networks.model_file import Model, load_model
-from crackgis.segmentation.confirmation import demote_doubtful
+from crackgis.segmentation.confirmation import blend_second_look, demote_doubtful
 from crackgis.segmentation.runtimes import runtime_for
 from crackgis.segmentation.tiling import TILE_BLOCKS, Runtime, block_shape, crack_levels, overlapped_levels
 
@@ -31,8 +32,10 @@ class Segmenter:
         if self.tiling == "cfm-net":
             return overlapped_levels(self.runtime, rgb, wanted_blocks)
         tile_blocks = TILE_BLOCKS if self.network == "default" else _SMALL_TILE_BLOCKS
-        levels = crack_levels(self.runtime, rgb, wanted_blocks, tile_blocks)
+        segment = partial(crack_levels, self.runtime, tile_blocks=tile_blocks)
+        levels = segment(rgb, wanted_blocks)
         if self.target == "centreline":
+            blend_second_look(levels, rgb, segment)
             demote_doubtful(levels, wanted_blocks)
         return levels
 

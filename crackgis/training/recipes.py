@@ -28,10 +28,12 @@ class Recipe:
     steps: int = 4000
     patience: int | None = None  # validations without a gain before stopping; the best is then the one kept
 
+    miss_weight: float = 0.5  # of missed crack against false crack in Dice's place (Tversky); 0.5 is Dice itself
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Dice is pooled over the batch, so that tiles without a crack count too."""
         chance = logits.sigmoid()
-        dice = (2 * (chance * labels).sum() + 1) / (chance.sum() + labels.sum() + 1)
+        dice = (2 * (chance * labels).sum() + 1) / (2 * torch.lerp(chance.sum(), labels.sum(), self.miss_weight) + 1)
         return self.bce_weight * functional.binary_cross_entropy_with_logits(logits, labels) + self.dice_weight * (
             1 - dice
         )
@@ -62,7 +64,8 @@ def _hold_then_fall(step: int, steps: int) -> float:
 _ours = partial(Recipe, batch=16, optimisers=_muon, learning_rate=_hold_then_fall)
 RECIPES = {
     "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1),
-    "masks": _ours("mask", tiles.mask_tile, 192, bce_weight=1, dice_weight=1),
+    # On photos unlike its own, a model draws too little; so misses cost more.
+    "masks": _ours("mask", tiles.mask_tile, 192, bce_weight=1, dice_weight=1, miss_weight=0.6),
     "structure": _ours("structure", structure_tiles.structure_tile, 48, batch=48, bce_weight=1, dice_weight=0),
     "cfm-net": Recipe(
         "mask",

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from crackgis.arrays import Array
+from crackgis.simulation.texture import clouds
 from crackgis.training import clutter, look_alikes
 from crackgis.training.augmentation import crop, free_crop, photograph, recoloured, to_bytes
 from crackgis.training.brushes import Rng, log_uniform, plain_concrete
@@ -75,9 +76,13 @@ def centreline_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple
 
 def mask_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple[Array, Array]:
     """The masks as they were drawn, at any angle and over a wide range of scale and light."""
-    cut = free_crop(rng, pick(rng, sets), size, (0.55, 1.8))
-    gain = log_uniform(rng, 0.65, 1.35) * np.exp(rng.normal(0, 0.05, 3))
-    return to_bytes(recoloured(cut.tile(), gain, log_uniform(rng, 0.6, 1.4), rng.uniform(0.3, 1.5))), cut.mask()
+    cut = free_crop(rng, pick(rng, sets), size, (0.6, 3.0))
+    tile, mask = cut.tile(), cut.mask()
+    if rng.random() < 0.5:  # partly filled with dust and grit, so that the outline is learnt and not the blackness
+        filling = rng.uniform(0, 0.5) + rng.uniform(0, 0.4) * clouds(rng, (size, size), log_uniform(rng, 3, 40))
+        share = cv2.GaussianBlur(mask * (1 - mask.T), (0, 0), 1) * filling.clip(0, 0.8)
+        tile += share[..., None] * (cv2.transpose(tile) - tile)
+    return photograph(rng, tile, shade_odds=0.03), mask
 
 
 def cfm_net_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple[Array, Array]:
