@@ -35,7 +35,7 @@ def segment(
     tiling: str = "seamless",
     structure_filter: bool = True,
 ) -> Array:
-    """(H, W, 3) uint8 to (H, W) float32 probability. The shipped models draw a band about 5 px thick along each crack."""
+    """(H, W, 3) uint8 to (H, W) float32 probability. The shipped models draw a 5 px band along each crack."""
     rgb = _checked(rgb)
     return segmenter_for(model, device, tiling).probability(rgb, structure_blocks(rgb) if structure_filter else None)
 
