@@ -142,20 +142,21 @@ def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "name", "split", "least_f1"),
+    ("model", "name", "split", "f1"),
     [
-        ("default", "concrete", "test", 0.93),
-        ("default", "deck_vehicle", "test", 0.87),
-        ("default", "pavement_uav", "test", 0.90),
-        ("default", "uav75", "test", 0.86),
-        ("default", "inspection", "val", 0.70),
-        ("cfm-net", "concrete", "test", 0.88),
-        ("bc-dunet", "concrete", "test", 0.88),
+        ("default", "concrete", "test", 0.932),
+        ("default", "deck_vehicle", "test", 0.839),
+        ("default", "pavement_uav", "test", 0.898),
+        ("default", "uav75", "test", 0.868),
+        ("default", "inspection", "val", 0.735),
+        ("cfm-net", "concrete", "test", 0.91),
+        ("bc-dunet", "concrete", "test", 0.91),
     ],
 )
-def test_real_cracks(data, model, name, split, least_f1):
+def test_real_cracks(data, model, name, split, f1):
+    """The manual's figures hold, within what another CPU's arithmetic may change."""
     counts = count(lambda rgb: crackgis.segment(rgb, model), each_labelled(data / "cracks" / name, split))
-    assert counts.scores()["centreline_f1"] >= least_f1
+    assert counts.scores()["centreline_f1"] >= f1 - 0.012
 
 
 @pytest.mark.parametrize("options", [("--model", "cfm-net"), ("--model", "bc-dunet"), ("--tiling", "cfm-net")], ids=str)

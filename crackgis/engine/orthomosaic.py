@@ -25,7 +25,7 @@ from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS, block_s
 
 # Each window is searched one block beyond its edge, so that a crack's two parts overlap: three whole tiles.
 WINDOW_PX = (3 * TILE_BLOCKS - 2) * BLOCK_PX
-_MARGIN_PX = BLOCK_PX + HALO_PX
+_MARGIN_PX = BLOCK_PX * (1 + -(-HALO_PX // BLOCK_PX))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
-from crackgis.segmentation.confirmation import TRACE_LEVEL
+from crackgis.segmentation.confirmation import trace_pixels
 from crackgis.segmentation.segmenter import segmenter_for
 from crackgis.segmentation.tiling import BLOCK_PX
 
@@ -39,7 +39,7 @@ def search(
     for reduction in (4, 16):
         if reduction * gsd_mm <= _COARSEST_REDUCED_MM:
             add_wide_cracks(levels, rgb, wanted_blocks, segmenter, reduction)
-    rows, columns = np.divmod(np.flatnonzero(levels >= TRACE_LEVEL), levels.shape[1])
+    rows, columns = trace_pixels(levels)
     keep = wanted_blocks[rows // BLOCK_PX, columns // BLOCK_PX] & believed(rows, columns)
     skeleton = trace(rows[keep], columns[keep])
     points, edges = skeleton.points, skeleton.edges

@@ -45,7 +45,7 @@ def find_features(reduced_rgb: Array, lens: Lens, long_side_px: int) -> Features
     # Even contrast everywhere, or the vegetation beside a plain deck would take all the features.
     detail = grey.astype(np.float32) - cv2.blur(grey.astype(np.float32), (31, 31))
     levelled = 128 + 40 * detail / np.sqrt(cv2.blur(detail * detail, (63, 63)) + 1)
-    sift = cv2.SIFT.create(2 * long_side_px * max(long_side_px // 700, 1), 3, 0.04, 10, 1.6, cv2.CV_8U, True)
+    sift = cv2.SIFT.create(2 * long_side_px * max(long_side_px // 700, 1), 2, 0.04, 10, 1.6, cv2.CV_8U, True)
     keypoints, descriptors = sift.detectAndCompute(np.clip(levelled, 0, 255).astype(np.uint8), None)
     if not keypoints:
         return Features(lens, np.empty((0, 2)), np.empty((0, 128), np.uint8), reduction)

@@ -20,13 +20,20 @@ _SECOND_LOOK_SHARE = 0.4  # under half, so that a hairline which vanishes at hal
 _WORTH_A_LOOK_PX = 16
 
 
+def trace_pixels(levels: Array) -> tuple[Array, Array]:
+    """Their rows and columns. Most rows hold none, and a row's maximum is the cheapest way to tell."""
+    busy = np.flatnonzero(levels.max(axis=1) >= TRACE_LEVEL)
+    rows, columns = np.divmod(np.flatnonzero(levels[busy] >= TRACE_LEVEL), levels.shape[1])
+    return busy[rows], columns
+
+
 def blend_second_look(levels: Array, rgb: Array, segment: Callable[[Array, Array], Array]) -> None:
     """Mixes in, in place, what `segment` finds at half size: twice the context, and wide cracks made narrow.
 
     It looks only round the traces already found, so sound concrete costs nothing.
     """
     height, width = (side // 2 * 2 for side in levels.shape)
-    rows, columns = np.divmod(np.flatnonzero(levels >= TRACE_LEVEL), levels.shape[1])
+    rows, columns = trace_pixels(levels)
     shape = block_shape(height // 2, width // 2)
     if not len(rows) or not min(shape):
         return
@@ -37,12 +44,12 @@ def blend_second_look(levels: Array, rgb: Array, segment: Callable[[Array, Array
     wanted = cv2.morphologyEx(wanted, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
     coarse = cv2.resize(segment(shrunk(rgb, 2), wanted), (width, height))
     fine = levels[:height, :width]
-    fine[:] = cv2.addWeighted(fine, 1 - _SECOND_LOOK_SHARE, coarse, _SECOND_LOOK_SHARE, 0)
+    cv2.addWeighted(fine, 1 - _SECOND_LOOK_SHARE, coarse, _SECOND_LOOK_SHARE, 0, fine)
 
 
 def demote_doubtful(levels: Array, searched_blocks: Array) -> None:
     """Lowers short and faint traces to below `TRACE_LEVEL`, in place. They are pores, scuffs and bits of joints."""
-    rows, columns = np.divmod(np.flatnonzero(levels >= TRACE_LEVEL), levels.shape[1])
+    rows, columns = trace_pixels(levels)
     cell = rows // _CELL_PX, columns // _CELL_PX
     per_block = BLOCK_PX // _CELL_PX
     searched = searched_blocks.repeat(per_block, 0).repeat(per_block, 1).astype(np.uint8)

@@ -8,11 +8,11 @@ import numpy as np
 
 from crackgis.arrays import Array
 
-# (H, W, 3) uint8, with sides that are multiples of 128, to (H, W) uint8: the probability times 255.
+# (H, W, 3) uint8, with sides that are multiples of 64, to (H, W) uint8: the probability times 255.
 Runtime = Callable[[Array], Array]
 
 BLOCK_PX = 32  # tiles start on this grid, so the network's strides fall alike in every tile
-HALO_PX = 64  # context read round each tile and then discarded
+HALO_PX = 48  # context read round each tile and then discarded
 TILE_BLOCKS = 32
 _PAPER_STRIDE_PX = 256
 
@@ -53,7 +53,7 @@ def block_shape(height: int, width: int) -> tuple[int, int]:
 
 def _round_up(side_px: int) -> int:
     """Runtimes build new kernels for each new tile shape, so shapes come in coarse steps."""
-    return -(-side_px // 128) * 128
+    return -(-side_px // 64) * 64
 
 
 def _tiles(wanted: Array, tile_blocks: int) -> Iterator[tuple[int, int, int, int]]:
