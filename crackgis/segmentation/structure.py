@@ -9,7 +9,7 @@ from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 REDUCTION = 8  # it looks at a copy this much smaller
 CELL_PX = 8 * REDUCTION
-_KEEP_FROM_LEVEL = 38  # 0.15: a crack dropped here is lost, while a tree that is kept only costs time
+_KEEP_FROM_LEVEL = 25  # 0.1: a crack dropped here is lost, while a tree that is kept only costs time
 
 
 def structure_cells(reduced_rgb: Array) -> Array:
