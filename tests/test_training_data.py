@@ -108,6 +108,7 @@ def test_unclear_labels_are_asked_about(tmp_path, other):
         ({"images/a.png": GREY, "masks/a.png": ~MASK}, "invert it"),
         ({"images/a.png": GREY, "masks/a.png": MASK & False}, "no crack is labelled"),
         ({"images/a.png": "text", "masks/a.png": MASK}, "a.png: not a readable image"),
+        ({"a.png": GREY, "a.json": '{"shapes": [{"label": "c", "points": [[0, 0], [9, 9], [null, 5]]}]}'}, "unusable"),
         ({"a.png": GREY, "a.json": "{"}, "a.json: not a Labelme file"),
         ({"a.png": GREY, "b.png": GREY, "a.json": '{"shapes": []}'}, "b.png: no Labelme file"),
         ({"a.json": '{"shapes": [], "imagePath": "gone.jpg"}'}, "gone.jpg, is missing"),

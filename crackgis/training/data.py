@@ -141,7 +141,7 @@ def _unlabelled(paths: list[Path], fault: str) -> InputError:
     return InputError(f"{paths[0]}: {fault}, or move the image away (to --backgrounds, if it has no crack).{others}")
 
 
-def _check_size(label: Path, size: tuple[int | None, ...], rgb: Array) -> None:
+def _check_size(label: Path, size: tuple[int, ...], rgb: Array) -> None:
     if tuple(size) != rgb.shape[1::-1]:
         raise InputError(
             f"{label}: labelled at {size[0]}x{size[1]} px, but its image is {rgb.shape[1]}x{rgb.shape[0]}. "

@@ -24,7 +24,7 @@ class Annotation:
     path: Path
     shapes: list[dict[str, Any]]
     labels: list[str]
-    size: tuple[int | None, int | None]
+    size: tuple[int, int]  # 0 where the file does not say
     image_name: str
     image_data: bytes | None
 
@@ -36,7 +36,7 @@ def read_annotation(path: Path) -> Annotation:
             path,
             content["shapes"],
             [shape["label"].strip().casefold() for shape in content["shapes"]],
-            (content.get("imageWidth"), content.get("imageHeight")),
+            (int(content.get("imageWidth") or 0), int(content.get("imageHeight") or 0)),
             content.get("imagePath", "").replace("\\", "/"),
             base64.b64decode(content["imageData"]) if content.get("imageData") else None,
         )
@@ -72,7 +72,7 @@ def drawn_mask(annotation: Annotation, labels: Collection[str], width: int, heig
 
 
 def _draw(pen: ImageDraw.ImageDraw, shape: dict[str, Any], ink: int) -> None:
-    points = np.array(shape["points"], float)
+    points = np.asarray_chkfinite(shape["points"], float)
     flat = points.ravel().tolist()
     match shape.get("shape_type") or "polygon":
         case "polygon" | "oriented_rectangle":
