@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-import cv2
 import numpy as np
 from rasterio.windows import Window
 
@@ -98,9 +97,8 @@ def _work_on_photo(
     lift = partial(_lift, view, grid.face)
     shape = block_shape(photo.height, photo.width)
     middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
-    wanted = view.cells.look_up(view.search, lift(middles)[0]).reshape(shape).astype(np.uint8)
-    # One block more all round, so that neighbouring photos' parts of a crack overlap.
-    sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, view.gsd_mm, lift, job.options)
+    wanted = view.cells.look_up(view.search, lift(middles)[0]).reshape(shape)
+    sightings = search(name, rgb, wanted, view.gsd_mm, lift, job.options)
     return sightings, [(patch.row, patch.column) for patch in patches]
 
 

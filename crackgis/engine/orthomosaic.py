@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import cv2
 import numpy as np
 from rasterio.windows import Window
 
@@ -112,7 +111,7 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     core_rows, core_columns = block_shape(core.height, core.width)
     own = np.s_[y // BLOCK_PX : y // BLOCK_PX + core_rows, x // BLOCK_PX : x // BLOCK_PX + core_columns]
     gsd_mm = ortho.gsd_mm(core.col_off + core.width / 2, core.row_off + core.height / 2)
-    wanted = np.zeros((rows, columns), np.uint8)
+    wanted = np.zeros((rows, columns), bool)
     wanted[own] = (shown[own] > 0) & (gsd_mm <= COARSEST_SEARCHED_MM)
     if wanted.any() and not options.no_structure_filter:
         wanted &= structure_blocks(rgb)
@@ -124,5 +123,5 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     def believed(row: Array, column: Array) -> Array:
         return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
 
-    sightings = search(name, rgb, cv2.dilate(wanted, np.ones((3, 3), np.uint8)) > 0, gsd_mm, lift, options, believed)
-    return _Result(sightings, shown[own] >= 0.5, wanted[own] > 0, gsd_mm, part)
+    sightings = search(name, rgb, wanted, gsd_mm, lift, options, believed)
+    return _Result(sightings, shown[own] >= 0.5, wanted[own], gsd_mm, part)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from crackgis.arrays import Array, connected_labels
@@ -12,11 +13,10 @@ from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
-from crackgis.segmentation.confirmation import trace_pixels
+from crackgis.segmentation.confirmation import CRACK_LEVEL, trace_pixels
 from crackgis.segmentation.segmenter import segmenter_for
 from crackgis.segmentation.tiling import BLOCK_PX
 
-_START_LEVEL = 128  # 0.5: a faint trace is followed only from where the model says that it is a crack
 _COARSEST_REDUCED_MM = 6.0  # a reduced copy coarser than this could only add joints and gaps
 _SHORTEST_CRACK_PX = 40
 _LEAST_CONFIDENCE = 0.55
@@ -34,6 +34,8 @@ def search(
     """`believed` says which crack pixels, given as rows and columns, to keep."""
     if not wanted_blocks.any():
         return []
+    # One block more all round, so that neighbouring images' parts of a crack overlap.
+    wanted_blocks = cv2.dilate(wanted_blocks.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
     segmenter = segmenter_for(options.model, options.device, options.tiling, threads=1)
     levels = segmenter.levels(rgb, wanted_blocks)
     for reduction in (4, 16):
@@ -45,7 +47,8 @@ def search(
     points, edges = skeleton.points, skeleton.edges
     level = levels[points[:, 1].astype(int), points[:, 0].astype(int)]
     piece = connected_labels(len(points), edges)
-    edges = edges[np.isin(piece[edges[:, 0]], piece[level >= _START_LEVEL])]
+    # A faint trace is followed only from where the model says that it is a crack.
+    edges = edges[np.isin(piece[edges[:, 0]], piece[level >= CRACK_LEVEL])]
     seen = sight(source, rgb, replace(skeleton, edges=edges), level / 255, lift)
     return [seen] if seen else []
 

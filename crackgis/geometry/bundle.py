@@ -72,9 +72,10 @@ class _Problem:
                 trial = self._step(block, normal, damping)
                 # Distortion trades against a dome in the face along a curved valley. A long step lands on its
                 # side, and a short one from there comes back down.
-                if cost < self._cost(trial, bend) < np.inf:
+                if cost < (trial_cost := self._cost(trial, bend)) < np.inf:
                     trial = self._step(trial, self._linearise(trial, bend), max(damping, 1e-6))
-                if (gain := 1 - self._cost(trial, bend) / cost) >= 0:
+                    trial_cost = self._cost(trial, bend)
+                if (gain := 1 - trial_cost / cost) >= 0:
                     break
                 damping *= 30
                 if damping > 1e3:

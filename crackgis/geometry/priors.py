@@ -70,15 +70,15 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
     sigma_m = np.sqrt((priors.sigma_m**2).mean(axis=1))
     weight, heading_trust = sigma_m**-2, np.ones(len(sigma_m))
     scale = range_scale or float(priors.centres.std(axis=0).sum() / max(block.centres.std(axis=0).sum(), 1e-9))
-    lean_rad = 0.0
+    up, right = np.einsum("cji,cj->ci", block.rotations, priors.rotations[:, :, 2]), block.rotations[:, 0]
+    tilt_sigma_rad, lean_rad = _mean_tilt_sigma_rad(block, priors, up), 0.0
     for _ in range(4):
         own_mean, tag_mean = (np.average(c, axis=0, weights=weight) for c in (block.centres, priors.centres))
         own, tagged = block.centres - own_mean, priors.centres - tag_mean
-        up, right = np.einsum("cji,cj->ci", block.rotations, priors.rotations[:, :, 2]), block.rotations[:, 0]
         directions = np.vstack([scale * own, up, right])
         targets = np.vstack([tagged, np.tile((0, 0, 1), (len(up), 1)), priors.rotations[:, 0]])
         # Even without angles a camera is taken to look down, where nothing else fixes the roll of a straight flight.
-        tilt_weight = priors.angle_weight / (_mean_tilt_sigma_rad(block, priors, up) ** 2 + lean_rad**2) + 1e-3
+        tilt_weight = priors.angle_weight / (tilt_sigma_rad**2 + lean_rad**2) + 1e-3
         heading_weight = priors.angle_weight * heading_trust / HEADING_SIGMA_RAD**2 + 1e-6
         turn = Rotation.align_vectors(targets, directions, np.r_[weight, tilt_weight, heading_weight])[0].as_matrix()
 

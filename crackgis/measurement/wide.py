@@ -8,6 +8,7 @@ from crackgis.arrays import Array, shrunk, smooth_line, tangents
 from crackgis.measurement.graph import chains
 from crackgis.measurement.sighting import trace
 from crackgis.measurement.width import widths_px
+from crackgis.segmentation.confirmation import CRACK_LEVEL
 from crackgis.segmentation.segmenter import Segmenter
 
 # In pixels of the reduced copy. Anything narrower is left to the next finer look.
@@ -24,7 +25,7 @@ def add_wide_cracks(levels: Array, rgb: Array, wanted_blocks: Array, segmenter: 
     wanted = np.zeros([-(-side // reduction) for side in wanted_blocks.shape], bool)
     wanted[tuple(index // reduction for index in np.nonzero(wanted_blocks))] = True
     coarse = segmenter.levels(small, wanted)
-    traced = trace(*np.nonzero(coarse >= 128))
+    traced = trace(*np.nonzero(coarse >= CRACK_LEVEL))
     for run in chains(len(traced.points), traced.edges):
         level = int(coarse[tuple(traced.points[run, ::-1].astype(int).T)].mean())
         if len(run) < _SHORTEST_PX or level < _SURE_LEVEL:

@@ -47,6 +47,12 @@ def model_path(model: str | Path | None) -> Path:
     return Path(model).resolve()
 
 
+def model_stamp(model: str | Path | None) -> tuple[Path, int]:
+    """Its file and when that last changed: a key for anything kept from it."""
+    path = model_path(model)
+    return path, path.stat().st_mtime_ns if path.is_file() else 0
+
+
 def load_model(model: str | Path | None) -> Model:
     path = model_path(model)
     try:

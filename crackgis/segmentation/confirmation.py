@@ -8,6 +8,7 @@ import numpy as np
 from crackgis.arrays import Array, shrunk
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
+CRACK_LEVEL = 128  # 0.5
 TRACE_LEVEL = 77  # 0.3: a crack is followed through stretches this faint
 _CELL_PX = 8  # traces in touching cells are one
 _BAND_PX = 5  # the thickness of the band that a centreline model draws
@@ -58,7 +59,7 @@ def demote_doubtful(levels: Array, searched_blocks: Array) -> None:
     occupied[cell] = 1
     count, labels = cv2.connectedComponents(occupied)
     trace, level = labels[cell], levels[rows, columns]
-    weight = np.maximum((level / 255) ** _STEEPNESS, _LEAST_WEIGHT * (level >= 128))
+    weight = np.maximum((level / 255) ** _STEEPNESS, _LEAST_WEIGHT * (level >= CRACK_LEVEL))
     evidence_px = np.bincount(trace, weight, count) / _BAND_PX
     inner = cv2.erode(searched, np.ones((3, 3), np.uint8), borderValue=0)
     at_edge = np.bincount(trace, inner[cell] == 0, count) > 0

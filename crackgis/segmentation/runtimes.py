@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from crackgis.errors import InputError
-from crackgis.networks.model_file import load_model, model_path
+from crackgis.networks.model_file import load_model, model_stamp
 from crackgis.segmentation.tiling import Runtime
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -28,13 +28,12 @@ def resolve_device(device: str) -> str:
 
 def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runtime:
     """The calling thread's runtime, kept between calls. `threads` 0 uses every core."""
-    path = model_path(model)
     if not hasattr(_this_thread, "open"):
         _this_thread.open = lru_cache(2)(_open)  # a crack model and the structure filter
-    return _this_thread.open(path, device, threads, path.is_file() and path.stat().st_mtime_ns)
+    return _this_thread.open(*model_stamp(model), device, threads)
 
 
-def _open(path: Path, device: str, threads: int, modified_ns: int) -> Runtime:
+def _open(path: Path, modified_ns: int, device: str, threads: int) -> Runtime:
     device = resolve_device(device)
     if device == "cpu":
         from crackgis.segmentation.openvino_runtime import OpenVinoRuntime

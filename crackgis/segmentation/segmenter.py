@@ -1,14 +1,14 @@
 """A network, with the tiling and clean-up that suit it."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
-from crackgis.networks.model_file import Model, load_model
+from crackgis.networks.model_file import Model, load_model, model_stamp
 from crackgis.segmentation.confirmation import blend_second_look, demote_doubtful
 from crackgis.segmentation.runtimes import runtime_for
 from crackgis.segmentation.tiling import TILE_BLOCKS, Runtime, block_shape, crack_levels, overlapped_levels
@@ -53,5 +53,12 @@ def checked_model(model: str | Path | None, tiling: str) -> Model:
 
 
 def segmenter_for(model: str | Path | None, device: str, tiling: str, threads: int = 0) -> Segmenter:
+    network, target = _network_and_target(model, tiling, model_stamp(model))
+    return Segmenter(runtime_for(model, device, threads), network, target, tiling)
+
+
+@lru_cache(8)
+def _network_and_target(model: str | Path | None, tiling: str, stamp: tuple[Path, int]) -> tuple[str, str]:
+    """Kept, or the whole file would be read again for every photo."""
     loaded = checked_model(model, tiling)
-    return Segmenter(runtime_for(model, device, threads), loaded.network, loaded.target, tiling)
+    return loaded.network, loaded.target

@@ -11,7 +11,7 @@ from crackgis.arrays import Array
 # (H, W, 3) uint8, with sides that are multiples of 64, to (H, W) uint8: the probability times 255.
 Runtime = Callable[[Array], Array]
 
-BLOCK_PX = 32  # tiles start on this grid, so the network's strides fall alike in every tile
+BLOCK_PX = 32  # it and the halo are multiples of 16, so the network's strides fall alike in every tile
 HALO_PX = 48  # context read round each tile and then discarded
 TILE_BLOCKS = 32
 _PAPER_STRIDE_PX = 256
