@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
@@ -29,14 +29,28 @@ class Recipe:
     patience: int | None = None  # validations without a gain before stopping; the best is then the one kept
 
     miss_weight: float = 0.5  # of missed crack against false crack in Dice's place (Tversky); 0.5 is Dice itself
+    near_weight: float = 0.0  # of `_near_f1`
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Dice is pooled over the batch, so that tiles without a crack count too."""
         chance = logits.sigmoid()
         dice = (2 * (chance * labels).sum() + 1) / (2 * torch.lerp(chance.sum(), labels.sum(), self.miss_weight) + 1)
-        return self.bce_weight * functional.binary_cross_entropy_with_logits(logits, labels) + self.dice_weight * (
-            1 - dice
-        )
+        loss = self.bce_weight * functional.binary_cross_entropy_with_logits(logits, labels)
+        loss = loss + self.dice_weight * (1 - dice)
+        return loss + self.near_weight * (1 - _near_f1(chance, labels)) if self.near_weight else loss
+
+
+def _near_f1(chance: Tensor, labels: Tensor) -> Tensor:
+    """A soft F1 that forgives two pixels of offset. Labels wander that much, which leaves Dice unsure of a crack."""
+    share = functional.pad(labels, (2, 2, 2, 2))
+    for axis in (1, 2):  # several times as fast as pooling
+        share = reduce(torch.add, share.unfold(axis, 5, 1).unbind(-1)) / 5
+    tile, row, column = (share > 0.75).nonzero().T[..., None]
+    steps = torch.arange(25, device=chance.device)
+    around = functional.pad(chance, (2, 2, 2, 2))[tile, row + steps // 5, column + steps % 5]
+    recall = (around.amax(dim=1).sum() + 1) / (len(tile) + 1)
+    precision = ((chance * (share > 0)).sum() + 1) / (chance.sum() + 1)
+    return 2 * recall * precision / (recall + precision)
 
 
 def _muon(net: nn.Module) -> Optimisers:
@@ -63,7 +77,7 @@ def _hold_then_fall(step: int, steps: int) -> float:
 
 _ours = partial(Recipe, batch=16, optimisers=_muon, learning_rate=_hold_then_fall)
 RECIPES = {
-    "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1),
+    "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1, near_weight=1),
     # On photos unlike its own, a model draws too little; so misses cost more.
     "masks": _ours("mask", tiles.mask_tile, 192, bce_weight=1, dice_weight=1, miss_weight=0.6),
     "structure": _ours("structure", structure_tiles.structure_tile, 48, batch=48, bce_weight=1, dice_weight=0),

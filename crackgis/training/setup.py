@@ -92,14 +92,15 @@ def read_examples(settings: Settings) -> Examples:
             kept.append(example)
         return kept
 
-    names = [root.resolve().name for root in settings.data]
-    names = names if len(set(names)) == len(names) else list(map(str, settings.data))
-    sets = [held(each_labelled(root, "train", settings.label)) for root in settings.data]
+    roots = list(dict.fromkeys(settings.data))
+    names = [root.resolve().name for root in roots]
+    names = names if len(set(names)) == len(names) else list(map(str, roots))
+    sets = [held(each_labelled(root, "train", settings.label)) for root in roots]
     if not any(example.mask.any() for examples in sets for example in examples):
         raise InputError(f"{settings.data[0]}: no crack is labelled in any image. Cracks must be white on black.")
     held_out = {
         name: held(each_labelled(root, "val", settings.label))
-        for name, root in zip(names, settings.data, strict=True)
+        for name, root in zip(names, roots, strict=True)
         if split_folder(root, "val")
     }
     if not held_out:
@@ -107,7 +108,8 @@ def read_examples(settings: Settings) -> Examples:
             if spare := examples[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]:
                 held_out[name] = spare
                 del examples[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
-    return Examples(sets, held_out, [held(each_background(folder)) for folder in settings.backgrounds])
+    drawn = [sets[roots.index(root)] for root in settings.data]  # one named twice is drawn twice as often
+    return Examples(drawn, held_out, [held(each_background(folder)) for folder in settings.backgrounds])
 
 
 def run_length(settings: Settings, recipe: Recipe, examples: Examples) -> tuple[int, int]:

@@ -48,10 +48,10 @@ _ON_TOP: dict[Painter, int] = {
 def centreline_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple[Array, Array]:
     """Real and rendered cracks among look-alikes. A small set is drawn nearly as often as a large one."""
     draw, points = rng.random(), np.empty((0, 2))
-    if draw < 0.52:
-        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.7, 2.0))
-        tile, points, crack_odds, look_alike_odds = cut.tile(), cut.centreline_xy(), 0.1, 0.35
-    elif draw < 0.74 and backgrounds:
+    if draw < 0.6:
+        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.55, 1.8))
+        tile, points, crack_odds, look_alike_odds = cut.tile(), cut.centreline_xy(), 0.05, 0.25
+    elif draw < 0.78 and backgrounds:
         cut = free_crop(rng, pick(rng, backgrounds, by_size=0.5), size, (0.7, 2.2))
         tile, crack_odds, look_alike_odds = cut.tile(), 0.35, 0.6
     else:
