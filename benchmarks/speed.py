@@ -26,7 +26,7 @@ from crackgis.simulation.scene import Cracking
 
 SPARSE = Cracking(per_m2=0.5)
 # A Mavic 3 Enterprise 3 m above a deck, at 80% and 70% overlap.
-FLIGHT = Flight(4, 15, (5280, 3956), focal_px=3713, overlap=(0.8, 0.7), cracking=SPARSE, seed=2000)
+FLIGHT = Flight(4, 15, size_px=(5280, 3956), focal_px=3713, overlap=(0.8, 0.7), cracking=SPARSE, seed=2000)
 CASES = {
     "60 photos of 21 MP": FLIGHT,
     "60 photos of 21 MP, 70% and 60% overlap": replace(FLIGHT, overlap=(0.7, 0.6)),

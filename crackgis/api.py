@@ -10,7 +10,7 @@ import shapely
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.measurement.cracks import find_cracks
-from crackgis.measurement.sighting import sight, trace
+from crackgis.measurement.sighting import level_lift, sight, trace
 from crackgis.segmentation.segmenter import segmenter_for
 from crackgis.segmentation.structure import structure_blocks
 
@@ -53,17 +53,13 @@ def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":
     if not 0 < gsd_mm < np.inf:
         raise InputError(f"gsd_mm is {gsd_mm}. Give the size of a pixel in millimetres, above zero.")
     pixel_m = gsd_mm / 1000
-
-    def to_world(uv: Array) -> Array:
-        return np.column_stack([uv, np.zeros(len(uv))])
-
     flags = mask if mask.dtype == bool else mask > max(float(np.nanmax(mask)), 1) / 2
     skeleton = trace(*np.divmod(np.flatnonzero(flags), mask.shape[1]))
-    seen = sight("", rgb, skeleton, np.ones(len(skeleton.points)), lambda xy: (xy * pixel_m, to_world(xy * pixel_m)))
-    cracks = find_cracks([seen] if seen else [], to_world)
+    seen = sight("", rgb, skeleton, np.ones(len(skeleton.points)), level_lift(lambda xy: xy * pixel_m))
+    cracks = find_cracks([seen] if seen else [])
     return geopandas.GeoDataFrame(
         {name: np.array([getattr(crack, name) for crack in cracks], kind) for name, kind in _COLUMNS.items()},
-        geometry=[shapely.MultiLineString([line / pixel_m for line in crack.lines_uv]) for crack in cracks],
+        geometry=[shapely.MultiLineString([line[:, :2] / pixel_m for line in crack.lines]) for crack in cracks],
     )
 
 

@@ -8,6 +8,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 Array = NDArray[Any]
 
@@ -66,6 +67,17 @@ def connected_labels(count: int, edges: Array) -> Array:
     """A label for each of `count` nodes, shared by those that the (E, 2) edges connect."""
     links = sparse.coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(count, count))
     return connected_components(links, directed=False)[1]
+
+
+def clusters(points: Array, gap: float) -> Array:
+    """Labels that part points with about `gap` of nothing between them."""
+    spots, spot = np.unique(np.round(points / gap * 5), axis=0, return_inverse=True)
+    return connected_labels(len(spots), KDTree(spots).query_pairs(5, output_type="ndarray"))[spot.ravel()]
+
+
+def grown(flags: Array, steps: int = 1) -> Array:
+    """A grid of flags, widened by so many cells all round."""
+    return cv2.dilate(flags.astype(np.uint8), np.ones((2 * steps + 1,) * 2, np.uint8)) > 0
 
 
 def apply_affine(transform: Affine, xy: Array) -> Array:

@@ -12,7 +12,7 @@ import pyproj
 from affine import Affine
 
 from crackgis.arrays import Array
-from crackgis.geometry.camera import Lens
+from crackgis.geometry.camera import Lens, rotation_from_airframe, rotation_from_gimbal
 from crackgis.geometry.coverage import Coverage
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import LocalFrame
@@ -42,14 +42,33 @@ class Photo:
     focal_mm: float | None
     digital_zoom: float | None
     lens: Lens | None
+    fixed_to_airframe: bool = False  # its roll then tilts it sideways, where a gimbal's turns it about its axis
+
+    @property
+    def has_fix(self) -> bool:
+        return self.longitude is not None and bool(self.altitude)
+
+    @property
+    def digitally_zoomed(self) -> bool:
+        return (self.digital_zoom or 1) > 1.01
+
+    @property
+    def rotation(self) -> Array | None:
+        """World to camera."""
+        if self.yaw is None or self.pitch is None:
+            return None
+        if self.fixed_to_airframe:
+            return rotation_from_airframe(self.yaw, self.pitch + 90, self.roll or 0)
+        return rotation_from_gimbal(self.yaw, self.pitch, self.roll or 0)
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The centrelines that one image shows, lifted onto a face: a graph with a measurement at each point."""
+    """The centrelines that one image shows, lifted onto the structure: a graph with a measurement at each point."""
 
     source: str  # the photo's name, or the orthomosaic's
-    points_uv: Array  # (N, 2)
+    points: Array  # (N, 3) world
+    face: Array  # (N,) the index of the face under each
     edges: Array  # (E, 2) indices of points
     width_mm: Array  # (N,)
     weight: Array  # (N,) 1 for a clean profile, near 0 where another branch crosses it
@@ -57,17 +76,22 @@ class Sighting:
     probability: Array  # (N,)
     chip_index: Array  # (N,) into `chips`
     chips: list[bytes]  # JPEG crops
+    blur_px: float = 1.0
+    scale_sigma: float = 0.0  # relative
 
 
 @dataclass(frozen=True)
 class Crack:
-    lines_uv: list[Array]  # the trunk's and branches' smoothed centrelines
+    lines: list[Array]  # world: the trunk's and branches' smoothed centrelines
+    faces: list[int]  # those that it crosses, the one with most of it first
     length_m: float
     width_mean_mm: float
     width_max_mm: float
     width_sigma_mm: float
     width_resolved: bool
-    widths_uv: Array  # (K, 2) the middle of each 2 cm stretch
+    scale_sigma: float  # relative
+    widths_at: Array  # (K, 3) world: the middle of each 2 cm stretch
+    widths_face: Array  # (K,)
     widths_mm: Array  # (K,) its mean width
     confidence: float
     gsd_mm: float
@@ -87,6 +111,7 @@ class PhotoRow:
     angles: tuple[float | None, float | None, float | None] = (None, None, None)
     range_m: float | None = None
     gsd_mm: float | None = None
+    blur_px: float | None = None
 
 
 @dataclass(frozen=True)
@@ -98,17 +123,22 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class MappedFace:
+    face: Face
+    coverage: list[Coverage]
+    image: Picture | None
+    thumbnail: Picture
+
+
+@dataclass(frozen=True)
 class Survey:
     """Everything that a GeoPackage is written from."""
 
     frame: LocalFrame
     crs: pyproj.CRS  # of the output
-    face: Face
+    faces: list[MappedFace]  # the largest first
     cracks: list[Crack]
-    coverage: list[Coverage]
     photos: list[PhotoRow]
-    image: Picture | None
-    thumbnail: Picture
     date: date | None
     height_datum: str | None
     scale_source: str

@@ -42,16 +42,21 @@ def _parser() -> argparse.ArgumentParser:
     add = command("map", "Map the cracks of one survey.").add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
     add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")
-    add("--distance", type=float, metavar="METRES", help="camera to surface, where positions give no scale")
+    _geometry_options(add)
     add("--date", metavar="YYYY-MM-DD", help="the survey's date (default: from the photos' tags)")
     add("--crs", help="of the output (default: the UTM zone, or the orthomosaic's own)")
-    add("--input-crs", metavar="CRS", help="of the RTK fix, or of an orthomosaic that names none")
     add("--ortho-gsd", type=float, metavar="MM", help="the orthomosaic's pixel size (default: twice the photos')")
     add("--no-ortho", action="store_true", help="write no orthomosaic")
     _model_options(add)
     add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
     add("--overwrite", action="store_true", help="replace an existing GeoPackage, keeping its reviews")
     add("--dry-run", action="store_true", help="say what would be mapped, and write nothing")
+    add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
+
+    add = command("check", "Judge a flight's photos before leaving the site.").add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
+    _geometry_options(add)
+    add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
 
     add = command("demo", "Simulate a flight and map it.").add_argument
@@ -82,6 +87,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--sheet", type=Path, metavar="FILE", help="draw the worst cases into this picture")
     add("--json", action="store_true", help="print one JSON object for each set")
     return parser
+
+
+def _geometry_options(add: Callable[..., object]) -> None:
+    add("--poses", type=Path, metavar="FILE", help="from OpenDroneMap, Metashape, Pix4D or COLMAP, or DJI's .MRK")
+    add("--surface", type=Path, metavar="FILE", help="a DSM or a mesh of the structure")
+    add("--distance", type=float, metavar="METRES", help="camera to surface, where positions give no scale")
+    add("--input-crs", metavar="CRS", help="of the RTK fix, the poses, or an orthomosaic that names none")
 
 
 def _data_options(add: Callable[..., object]) -> None:

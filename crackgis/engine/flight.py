@@ -1,183 +1,158 @@
-"""The graph for a flight: after orientation, one task a photo, then the cracks and the mosaic."""
+"""The graph for a flight: after orientation, one task a photo, then the cracks and the faces' images."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from rasterio.windows import Window
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, norm
+from crackgis.engine import imagery
 from crackgis.engine.job import Job
+from crackgis.engine.notes import flight_notes, scale_source
 from crackgis.engine.orientation import Orientation, orient
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
-from crackgis.errors import InputError
-from crackgis.geometry.camera import gimbal_from_rotation
-from crackgis.geometry.coverage import coverage_polygons
-from crackgis.geometry.face import Face
-from crackgis.geometry.mosaic import TILE_PX, MosaicGrid, Patch, mosaic_grid, warp
-from crackgis.geometry.placement import Placement
-from crackgis.geometry.views import View, centre_range_m
-from crackgis.inputs.orthomosaic import MAX_PIXELS, Orthomosaic
+from crackgis.geometry.camera import Camera, gimbal_from_rotation
+from crackgis.geometry.coverage import Coverage, coverage_polygons, smallest_crack_mm
+from crackgis.geometry.structure import Surface, cast
+from crackgis.geometry.views import View, ViewPlan
+from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.inputs.pixels import decode
-from crackgis.outputs.images import Tile, fitted_transform, reduced, thumbnail, thumbnail_reduction, write_cog
-from crackgis.outputs.summary import counted
-from crackgis.records import Photo, PhotoRow, Picture, Sighting, Survey
+from crackgis.inputs.survey import SurveyInputs
+from crackgis.measurement.blur import blur_at
+from crackgis.measurement.sighting import NEIGHBOURS_PX
+from crackgis.records import MappedFace, PhotoRow, Sighting, Survey
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
-TileKey = tuple[int, int]
+_GRAZING_COSINE = np.cos(np.radians(75))
+
+
+@dataclass
+class _Worked:
+    """What one photo gave, by face."""
+
+    sightings: list[Sighting] = field(default_factory=list)
+    tiles: dict[int, list[imagery.TileKey]] = field(default_factory=dict)
+    blur_px: dict[int, Array] = field(default_factory=dict)  # at each searched cell
 
 
 def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
-    oriented = job.cache.once("orientation", partial(orient, job))
-    frame, placement, plan = oriented.frame, oriented.placement, oriented.plan
-    face, crs = placement.face, job.options.crs or frame.utm()
+    oriented = job.cache.once("orientation", partial(orient, job.inputs, job.options, job.workers))
+    frame, placement, plans = oriented.frame, oriented.placement, oriented.plans
+    crs = job.options.crs or frame.utm()
     frame.check_output(crs)
-    writes_image = not job.options.no_ortho and backdrop is None
-    grid_at = partial(mosaic_grid, face, frame, crs, plan.cells, plan.painted)
-    photo_gsd_mm = float(np.median([view.gsd_mm for view in plan.views.values()]))
-    grid = grid_at((job.options.ortho_gsd or 2 * photo_gsd_mm) / 1000)
-    if not writes_image:  # only the thumbnail is needed
-        grid = grid_at(grid.gsd_m * thumbnail_reduction(grid.width, grid.height))
-    elif 4000 * grid.gsd_m < photo_gsd_mm or grid.width * grid.height > MAX_PIXELS:
-        raise InputError(
-            f"An orthomosaic at {1000 * grid.gsd_m:g} mm per pixel would be {grid.width:,} x {grid.height:,} pixels, "
-            f"from photos at {photo_gsd_mm:.2f} mm. Give a larger --ortho-gsd (in millimetres), or --no-ortho."
-        )
+    canvases = imagery.canvases(job, plans, frame, crs, backdrop)
 
-    named = list(job.inputs.photos.items())
-    steps = {i: partial(_work_on_photo, job, i, *named[i], view, grid) for i, view in sorted(plan.views.items())}
+    steps = {i: partial(_work_on_photo, job, oriented, canvases, i) for i in placement.placed}
     results = job.workers.compute("Finding cracks", [task(job.cache.once, f"photo{i}", s) for i, s in steps.items()])
-    sightings = [seen for found, _ in results for seen in found]
-    tiles = _tiles(job, grid, {i: keys for i, (_, keys) in zip(steps, results, strict=True)})
-    small, cracks, coverage = job.workers.compute(
-        "Measuring, and drawing the orthomosaic" if writes_image else "Measuring",
+    worked: dict[int, _Worked] = dict(zip(steps, results, strict=True))
+    cracks, *coverages = job.workers.compute(
+        "Measuring",
         [
-            task(_draw, job, grid, tiles, writes_image),
-            task(conclude, sightings, face, placement.misregistration_m, placement.scale.sigma),
-            task(coverage_polygons, plan.gsd_mm, plan.n_views, plan.cells.to_uv),
+            task(conclude, [seen for each in results for seen in each.sightings], oriented.misregistration_m),
+            *(
+                task(coverage, plan, {i: each.blur_px[n] for i, each in worked.items() if n in each.blur_px})
+                for n, plan in enumerate(plans)
+            ),
         ],
     )
+    pictures = imagery.draw(job, canvases, cracks, {i: each.tiles for i, each in worked.items()})
 
-    image = Picture(job.image, fitted_transform(grid.width, grid.height, grid.to_uv)) if writes_image else None
-    if backdrop is not None:
-        theirs = MosaicGrid(face, frame, backdrop.crs, backdrop.transform, backdrop.width, backdrop.height, 0)
-        if face.kind != "deck":
-            raise InputError(f"{backdrop.path}: a map cannot be the backdrop of a {face.kind}. Leave it out.")
-        image = Picture(backdrop.path, fitted_transform(theirs.width, theirs.height, theirs.to_uv))
-    used = [named[i][1] for i in placement.placed]
-    all_rtk = all(photo.rtk == "fixed" for photo in used)
+    photos = list(job.inputs.photos.values())
+    used = [photos[i] for i in placement.placed]
+    blurs_px = {i: float(np.median(np.concatenate([*w.blur_px.values()]))) for i, w in worked.items() if w.blur_px}
+    datum = (
+        "the RTK fix's (usually ellipsoidal)" if all(p.rtk == "fixed" for p in used) else "the photos' altitude tags"
+    )
     return Survey(
         frame=frame,
         crs=crs,
-        face=face,
+        faces=[
+            MappedFace(plan.surface.face, parts, *pair)
+            for plan, parts, pair in zip(plans, coverages, pictures, strict=True)
+        ],
         cracks=cracks,
-        coverage=coverage,
-        photos=_photo_rows(job, oriented),
-        image=image,
-        thumbnail=small,
+        photos=photo_rows(job.inputs, oriented, blurs_px),
         date=job.options.date or min((photo.taken.date() for photo in used if photo.taken), default=None),
-        height_datum="the RTK fix's (usually ellipsoidal)" if all_rtk else "the photos' altitude tags",
-        scale_source=_scale_source(job, placement, used),
-        scale_sigma=placement.scale.sigma,
-        warnings=list(_warnings(placement, used)),
+        height_datum="the pose file's" if job.inputs.pose_file and not oriented.anchor_fitted else datum,
+        scale_source=scale_source(oriented, photos, job.options),
+        scale_sigma=oriented.scale_sigma,
+        warnings=list(flight_notes(oriented, photos, blurs_px)),
     )
 
 
-def _work_on_photo(
-    job: Job, index: int, name: str, photo: Photo, view: View, grid: MosaicGrid
-) -> tuple[list[Sighting], list[TileKey]]:
-    """The only full decode of this photo. Its patches stay on disk until the mosaic is drawn."""
-    if not view.search.any() and not view.paint.any():
-        return [], []
-    rgb = decode(photo)
-    patches = warp(rgb, view, grid)
-    job.cache.save(f"patches{index}", patches)
-    lift = partial(_lift, view, grid.face)
-    shape = block_shape(photo.height, photo.width)
-    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
-    wanted = view.cells.look_up(view.search, lift(middles)[0]).reshape(shape)
-    sightings = search(name, rgb, wanted, view.gsd_mm, lift, job.options)
-    return sightings, [(patch.row, patch.column) for patch in patches]
+def blur_by_face(picture: Array, views: Mapping[int, View], plans: Sequence[ViewPlan]) -> dict[int, Array]:
+    """At each cell that is searched."""
+    spots = {
+        n: plans[n].surface.face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()
+    }
+    return {n: blur_at(picture, np.nan_to_num(views[n].camera.project(world))) for n, world in spots.items()}
 
 
-def _lift(view: View, face: Face, pixels: Array) -> tuple[Array, Array]:
-    uv = face.intersect(view.camera.centre, view.camera.rays(pixels))
-    return uv, face.to_world(uv)
+def coverage(plan: ViewPlan, blur_px: Mapping[int, Array]) -> list[Coverage]:
+    """A spot is as well seen as in the best of the photos that were searched there."""
+    best_mm = np.full(plan.cells.shape, np.nan)
+    for i, blur in blur_px.items():
+        view = plan.views[i]
+        own_mm = smallest_crack_mm(view.cell_gsd_mm[view.search], blur)
+        best_mm[view.window][view.search] = np.fmin(best_mm[view.window][view.search], own_mm)
+    min_width_mm = np.where(np.isnan(best_mm), smallest_crack_mm(plan.gsd_mm, 0), best_mm)
+    return coverage_polygons(plan.gsd_mm, min_width_mm, plan.n_views, plan.cells.to_uv)
 
 
-def _tiles(job: Job, grid: MosaicGrid, keys_by_photo: dict[int, list[TileKey]]) -> Iterator[Tile]:
-    """Each tile as soon as its last photo has been read, so that only the seams are held in memory."""
-    last_photo = {key: i for i, keys in keys_by_photo.items() for key in keys}
-    waiting: dict[TileKey, list[Patch]] = defaultdict(list)
-    for i in (i for i, keys in keys_by_photo.items() if keys):
-        for patch in job.cache.load(f"patches{i}"):
-            key = patch.row, patch.column
-            waiting[key].append(patch)
-            if last_photo[key] == i:
-                rgb, covered = np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
-                for part in waiting.pop(key):
-                    part.paint(rgb, covered)
-                window = Window(key[1] * TILE_PX, key[0] * TILE_PX, TILE_PX, TILE_PX).crop(grid.height, grid.width)
-                yield window, rgb[: window.height, : window.width], covered[: window.height, : window.width]
-
-
-def _draw(job: Job, grid: MosaicGrid, tiles: Iterator[Tile], writes_image: bool) -> Picture:
-    """Writes the image's draft if one is wanted, and returns the thumbnail."""
-    reduction, parts = thumbnail_reduction(grid.width, grid.height), []
-
-    def noted(tile: Tile) -> Tile:
-        parts.append(reduced(tile[1], tile[0], reduction))
-        return tile
-
-    if writes_image:
-        write_cog(job.image_draft, grid, map(noted, tiles), job.workers.count)
-    for tile in tiles:
-        noted(tile)
-    return thumbnail(parts, grid.width, grid.height, grid.to_uv)
-
-
-def _photo_rows(job: Job, oriented: Orientation) -> list[PhotoRow]:
-    rows = [PhotoRow(name, reason) for name, reason in job.inputs.skipped.items()]
-    placement = oriented.placement
-    for i, (name, photo) in enumerate(job.inputs.photos.items()):
-        if placed := placement.placed.get(i):
-            camera, source = placed.camera, "adjusted" if placed.adjusted else "tags"
-            range_m, gsd_mm = centre_range_m(camera, placement.face), oriented.plan.views[i].gsd_mm
-            rows.append(
-                PhotoRow(name, None, camera.centre, source, gimbal_from_rotation(camera.rotation), range_m, gsd_mm)
-            )
-        else:
-            angles = photo.yaw, photo.pitch, photo.roll
-            rows.append(PhotoRow(name, placement.left_out[i], oriented.tagged_centres[i], "tags", angles))
+def photo_rows(inputs: SurveyInputs, oriented: Orientation, blurs_px: Mapping[int, float]) -> list[PhotoRow]:
+    rows = [PhotoRow(name, reason) for name, reason in inputs.skipped.items()]
+    placement, ties = oriented.placement, oriented.placement.ties
+    ties_by_photo = ties.rows_by_photo()
+    for i, (name, photo) in enumerate(inputs.photos.items()):
+        if not (placed := placement.placed.get(i)):
+            centre = oriented.tags.centres[i] if oriented.tags.has_fix[i] else None
+            rows.append(PhotoRow(name, placement.left_out[i], centre, "tags", (photo.yaw, photo.pitch, photo.roll)))
+            continue
+        camera, views = placed.camera, oriented.views_of(i)
+        which, _, (range_m,) = cast([oriented.plans[n].surface for n in views], camera.centre, camera.axis[None])
+        gsd_mm = list(views.values())[which[0]].gsd_mm if which[0] >= 0 else None
+        if gsd_mm is None and i in ties_by_photo:  # its centre shows no face, so the nearest tie points serve
+            local = (ties.points[ties.point[ties_by_photo[i]]] - camera.centre) @ camera.rotation.T
+            range_m = np.median(local[np.argsort(norm(local[:, :2]) / local[:, 2])[:5], 2])
+            gsd_mm = 1000 * float(range_m) / camera.lens.fx
+        measures = (float(range_m) if gsd_mm else None), gsd_mm, blurs_px.get(i)
+        rows.append(
+            PhotoRow(name, None, camera.centre, placed.source, gimbal_from_rotation(camera.rotation), *measures)
+        )
     return rows
 
 
-def _scale_source(job: Job, placement: Placement, used: list[Photo]) -> str:
-    if placement.scale.from_range:
-        return "the distance given" if job.options.distance else "the laser range"
-    rtk = any(photo.rtk == "fixed" for photo in used)
-    return f"image matches and {'RTK' if rtk else 'plain GNSS'} positions"
+def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas], index: int) -> _Worked:
+    """The only full decode of this photo."""
+    views, (name, photo) = oriented.views_of(index), list(job.inputs.photos.items())[index]
+    if not any(view.search.any() or view.paint.any() for view in views.values()):
+        return _Worked()
+    rgb, camera = decode(photo), oriented.placement.placed[index].camera
+    tiles = imagery.paint(job, canvases, f"patches{index}", rgb, views)
+    blur_px = blur_by_face(rgb, views, oriented.plans)
+    if not blur_px:
+        return _Worked([], tiles)
+
+    surfaces, shape = {n: oriented.plans[n].surface for n in views}, block_shape(photo.height, photo.width)
+    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
+    which, uv, _ = cast(list(surfaces.values()), camera.centre, camera.rays(middles))
+    wanted = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(views.values())], axis=0)
+    gsd_mm = min(views[n].gsd_mm for n in blur_px)
+    sightings = search(name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), job.options)
+    typical_px, scale_sigma = float(np.median(np.concatenate([*blur_px.values()]))), oriented.scale_sigma_of(index)
+    return _Worked([replace(seen, blur_px=typical_px, scale_sigma=scale_sigma) for seen in sightings], tiles, blur_px)
 
 
-def _warnings(placement: Placement, used: list[Photo]) -> Iterator[str]:
-    scale = placement.scale
-    has_rtk = any(photo.rtk == "fixed" for photo in used)
-    if scale.sigma > 0.02:
-        remedy = "Fly a wider block of overlapping photos" + ("." if has_rtk else ", with RTK.")
-        yield f"The scale is uncertain: every size may be out by {200 * scale.sigma:.0f}%. {remedy}"
-    if abs(scale.range_misfit) > 0.1:
-        yield (
-            f"The laser range or --distance differs by {abs(scale.range_misfit):.0%} from the range that the photos "
-            "and their positions give. Check it."
-        )
-    if not has_rtk:
-        yield "There is no RTK fix, so the whole map may be a few metres from its true place."
-    if unmatched := sum(not placed.adjusted for placed in placement.placed.values()):
-        yield (
-            f"{counted(unmatched, 'photo')} matched no other, and stand where their tags say. Their surface is taken "
-            "to be level or upright, and a crack may be cut or repeated where they meet."
-        )
-    if not all(photo.lens and photo.lens.calibrated for photo in used):
-        yield "The lens has no calibration in its tags. Ranges, and sizes in oblique views, may be a few percent out."
+def _lift(camera: Camera, surfaces: Mapping[int, Surface], pixels: Array) -> tuple[Array, Array]:
+    rays = camera.rays((pixels + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
+    which, world = cast(list(surfaces.values()), camera.centre, rays[0])[0], np.full(rays.shape, np.nan)
+    for k, face in enumerate(surface.face for surface in surfaces.values()):
+        uv = face.intersect(camera.centre, rays[:, which == k].reshape(-1, 3))
+        world[:, which == k] = face.to_world(uv).reshape(3, -1, 3)
+        # So oblique a view shows a crack's side and not its depth.
+        back = camera.centre - world[0, which == k]
+        grazing = (back * face.normals(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
+        world[:, np.flatnonzero(which == k)[grazing]] = np.nan
+    return np.array([*surfaces, -1])[which], world

@@ -15,5 +15,5 @@ class Job:
     options: Options  # with the device resolved
     workers: Workers
     cache: RunCache
-    image: Path  # where the face's image will be published
-    image_draft: Path  # and where to write it
+    output: Path
+    drafts: Path  # the folder in which images wait to be published, under their final names

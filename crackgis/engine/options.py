@@ -20,6 +20,8 @@ class Options:
     device: str = "auto"
     tiling: str = "seamless"
     no_structure_filter: bool = False
+    poses: Path | None = None
+    surface: Path | None = None
     distance: float | None = None  # metres from the camera to the surface
     date: Date | None = None
     crs: pyproj.CRS | None = None
@@ -32,6 +34,8 @@ class Options:
     def affecting_result(self) -> dict[str, Any]:
         """What a rerun must repeat to count as the same run. The model is known by its content instead."""
         return {
+            "poses": self.poses and self.poses.name,
+            "surface": self.surface and self.surface.name,
             "distance": self.distance,
             "date": self.date and self.date.isoformat(),
             "crs": self.crs and self.crs.to_string(),
@@ -54,6 +58,8 @@ def parse_options(given: dict[str, Any]) -> Options:
         values[name] = math.ceil(values[name]) if name == "workers" else float(values[name])
     for name in values.keys() & {"crs", "input_crs"}:
         values[name] = parse_crs(values[name], _flag(name))
+    for name in values.keys() & {"poses", "surface"}:
+        values[name] = Path(values[name]).resolve()
     if "date" in values:
         values["date"] = _parse_date(values["date"])
     return Options(**values)

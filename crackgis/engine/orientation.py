@@ -1,123 +1,224 @@
-"""The first pass over a flight: reduced photos to poses, the face and a plan of views."""
+"""The first pass over a flight: reduced photos to poses, faces and a plan of views."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels, shrunk
-from crackgis.engine.job import Job
-from crackgis.engine.tasks import task
-from crackgis.errors import InputError, UnusableFile
-from crackgis.geometry.frames import WGS84, LocalFrame
-from crackgis.geometry.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, match
-from crackgis.geometry.placement import Placement, place
-from crackgis.geometry.priors import Priors, priors_from_tags
-from crackgis.geometry.views import CELL_PX, ViewPlan, plan_views
-from crackgis.inputs.pixels import decode
-from crackgis.inputs.survey import nothing_usable
-from crackgis.records import Photo
-from crackgis.segmentation.structure import REDUCTION, structure_cells
+from crackgis.arrays import Array, norm, sum_by
+from crackgis.engine.anchoring import Anchor, by_poses, by_tags
+from crackgis.engine.given_surface import add_surface
+from crackgis.engine.options import Options
+from crackgis.engine.pairing import Pairing
+from crackgis.engine.tasks import Workers, task
+from crackgis.engine.zooms import place_zooms, zoom_photos
+from crackgis.errors import InputError
+from crackgis.geometry.camera import Camera
+from crackgis.geometry.frames import LocalFrame
+from crackgis.geometry.outlines import outlined
+from crackgis.geometry.partition import Found, partition
+from crackgis.geometry.placement import NO_FIX, UNSCALED, Placement, PosesDoNotFit, place
+from crackgis.geometry.priors import Priors, holding
+from crackgis.geometry.spots import place_spots
+from crackgis.geometry.structure import Surface
+from crackgis.geometry.subjects import Subjects, subjects
+from crackgis.geometry.views import COARSEST_SEARCHED_MM, View, ViewPlan, plan_views, surfaces_in_view
+from crackgis.inputs.surface import MESH_SUFFIXES, HeightModel, Mesh
+from crackgis.inputs.survey import SurveyInputs, nothing_usable
 
-_QUICK_SIDE_PX, _CAREFUL_SIDE_PX = 700, 1600
-_FIRM_MATCHES = 40
+_REMEDY = "Give the camera's distance from the surface with --distance METRES, or fly with RTK and 70% overlap."
+_DIGITAL_ZOOM = "taken with digital zoom, which leaves its focal length unknown, and matches no wider photo"
 
 
 @dataclass(frozen=True)
 class Orientation:
+    anchor_fitted: bool  # imported poses were scaled to the tags
     frame: LocalFrame
-    tagged_centres: Array
+    tags: Priors
     placement: Placement
-    plan: ViewPlan
+    plans: list[ViewPlan]  # one for each face, the largest first
+    misregistration_m: float  # how far apart two photos may put one spot
+    set_aside: Subjects
+    warnings: list[str]
+
+    def views_of(self, photo: int) -> dict[int, View]:
+        """By face."""
+        return {n: plan.views[photo] for n, plan in enumerate(self.plans) if photo in plan.views}
+
+    def scale_sigma_of(self, photo: int) -> float:
+        """Relative. Seen square on, an error in the focal length moves the face and leaves its sizes."""
+        placed = self.placement.placed[photo]
+        faces = [self.plans[n].surface.face for n in self.views_of(photo)]
+        cosine = max((abs(f.axes[2] @ placed.camera.axis) if f.radius_m is None else 0.8 for f in faces), default=1)
+        return float(np.hypot(placed.scale.sigma, placed.focal_sigma * max(1 - cosine**2, 0.2)))
+
+    @property
+    def scale_sigma(self) -> float:
+        return float(np.median([self.scale_sigma_of(i) for i in self.placement.placed]))
 
 
-@dataclass(frozen=True)
-class _Glance:
-    features: Features
-    thumbnail: Array
-    built: Array  # the structure filter's flags
+@dataclass
+class _Scene:
+    placement: Placement
+    sorted_faces: Subjects
+    surfaces: list[Surface]
+    warnings: list[str]
 
 
-def orient(job: Job) -> Orientation:
-    photos = list(job.inputs.photos.values())
-    fix_crs = job.options.input_crs or WGS84
-    if fix_crs.geodetic_crs is None:
-        raise InputError("--input-crs: photos are tagged with latitude and longitude. Name their datum's CRS.")
-    # Tags are degrees whichever of the datum's systems is named.
-    fix_crs = fix_crs.geodetic_crs
-    fixes = np.array([(photo.longitude, photo.latitude, photo.altitude) for photo in photos], float)
-    frame = LocalFrame.around(fixes[len(fixes) // 2, :2], fix_crs)
-    priors = priors_from_tags(photos, frame.from_map(fixes, fix_crs), job.options.distance)
+def orient(inputs: SurveyInputs, options: Options, workers: Workers) -> Orientation:
+    photos = list(inputs.photos.values())
+    pairing, anchor = Pairing(photos, workers, not options.no_structure_filter), by_tags(inputs, options)
+    imported = {
+        i: Camera(photo.lens, pose.rotation, pose.centre)
+        for i, (name, photo) in enumerate(inputs.photos.items())
+        if (pose := inputs.poses.get(name)) and pose.rotation is not None and photo.lens
+    }
+    priors = holding(anchor.tags, imported) if imported else anchor.tags
+    zooms = zoom_photos(photos, priors)
+    wides = sorted(set(range(len(photos))) - set(zooms))
+    pairing.match_among(wides, priors)
+    if imported:
+        anchor = by_poses(inputs, options, imported, pairing.matches)
+        priors = holding(anchor.tags, anchor.cameras)
 
-    pairs = candidate_pairs(priors.centres, priors.rotations)
-    # A handful of photos hold each other only weakly, so they need the most exact matches.
-    side_px = _QUICK_SIDE_PX if len(photos) > FEW_PHOTOS else _CAREFUL_SIDE_PX
-    glances, matches = _match(job, "Matching photos", photos, range(len(photos)), pairs, priors, side_px)
-    damaged = {i: glance for i, glance in glances.items() if isinstance(glance, str)}
-    thumbnails = {i: glance.thumbnail for i, glance in glances.items() if isinstance(glance, _Glance)}
-    if not thumbnails:
-        names = list(job.inputs.photos)
-        raise nothing_usable([photos[0].path.parent], job.inputs.skipped | {names[i]: r for i, r in damaged.items()})
+    def build(indices: Sequence[int]) -> _Scene:
+        usable = [i for i in indices if i not in pairing.damaged]
+        return workers.compute("Placing photos", [task(_scene, usable, pairing, priors, anchor, options)])[0]
 
-    # Look again, more closely, only where the quick look left the survey in pieces.
-    usable = np.array(sorted(thumbnails))
-    pairs = [
-        (int(usable[i]), int(usable[j])) for i, j in candidate_pairs(priors.centres[usable], priors.rotations[usable])
-    ]
-    firm = [pair for pair, found in matches.items() if len(found.pixels) >= _FIRM_MATCHES]
-    piece = connected_labels(len(photos), np.array(firm, int).reshape(-1, 2))
-    pairs = [(i, j) for i, j in pairs if piece[i] != piece[j] and side_px < _CAREFUL_SIDE_PX]
-    again = sorted({i for pair in pairs for i in pair})
-    matches |= _match(job, "Matching again, more closely", photos, again, pairs, priors, _CAREFUL_SIDE_PX)[1]
-
-    lenses = [photo.lens for photo in photos if photo.lens]
-    placed = task(place, lenses, priors, matches, usable.tolist())
-    built = {i: g.built for i, g in glances.items() if isinstance(g, _Glance) and not job.options.no_structure_filter}
-    planned = task(lambda placement: plan_views(placement, thumbnails, built), after=[placed])
-    placement, plan = job.workers.compute("Placing photos", [placed, planned])
-    placement.left_out |= damaged
-    return Orientation(frame, priors.centres, placement, plan)
-
-
-def _match(
-    job: Job,
-    stage: str,
-    photos: Sequence[Photo],
-    indices: Sequence[int],
-    pairs: Sequence[tuple[int, int]],
-    priors: Priors,
-    long_side_px: int,
-) -> tuple[dict[int, _Glance | str], dict[tuple[int, int], Match]]:
-    glances = {i: task(_glance, photos[i], long_side_px) for i in indices}
-    matching = [
-        task(
-            _match_pair,
-            (priors.rotations[i, :, 2], priors.rotations[j, :, 2]) if priors.has_angles[[i, j]].all() else None,
-            after=[glances[i], glances[j]],
-        )
-        for i, j in pairs
-    ]
-    results = job.workers.compute(stage, [*glances.values(), *matching])
-    found = {pair: result for pair, result in zip(pairs, results[len(glances) :], strict=True) if result}
-    return dict(zip(glances, results, strict=False)), found
+    scene = build(wides)
+    on_wides = place_zooms(zooms, scene.placement.placed, scene.surfaces, pairing, priors) if scene.surfaces else {}
+    # A long lens with no wide partner is a camera like any other.
+    if alone := [i for i in zooms if i not in on_wides and not photos[i].digitally_zoomed]:
+        pairing.match_among(alone, priors)
+        scene = build(sorted(wides + alone))
+    placement = scene.placement
+    placement.placed = dict(sorted((placement.placed | on_wides).items()))
+    for i in (i for i in range(len(photos)) if i not in placement.placed):
+        placement.left_out[i] = pairing.damaged.get(i) or placement.left_out.get(i) or _why_unplaced(i, pairing, priors)
+    misregistration_m = _misregistration_m(placement, scene.sorted_faces.faces)
+    plans = _plans(scene.surfaces, placement, pairing, misregistration_m)
+    if not plans:
+        raise _no_face(inputs, placement, priors)
+    return Orientation(
+        anchor.fitted,
+        anchor.frame,
+        anchor.tags,
+        placement,
+        plans,
+        misregistration_m,
+        scene.sorted_faces,
+        scene.warnings,
+    )
 
 
-def _glance(photo: Photo, long_side_px: int) -> _Glance | str:
-    """Features and a thumbnail, or why the photo cannot be decoded."""
-    assert photo.lens is not None
-    reduction = next(r for r in (8, 4, 2, 1) if r == 1 or max(photo.width, photo.height) / r >= 0.85 * long_side_px)
+def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, options: Options) -> _Scene:
+    lenses = [photo.lens for photo in pairing.photos if photo.lens]
     try:
-        rgb = decode(photo, reduction)
-    except UnusableFile as error:
-        return error.reason
-    shrink = reduction / CELL_PX
-    thumbnail = cv2.resize(rgb, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    built = structure_cells(shrunk(rgb, REDUCTION // reduction))
-    return _Glance(find_features(rgb, photo.lens, long_side_px), thumbnail, built)
+        placement = place(lenses, priors, pairing.matches, usable, anchor.scale)
+    except PosesDoNotFit:
+        raise InputError(
+            f"--poses {options.poses}: its poses do not fit what the photos show. Check that it was made from these "
+            "very photos, not from undistorted copies or others of the same names."
+        ) from None
+
+    def by_tags_alone() -> dict[int, Camera]:
+        known = (i for i in usable if i not in placement.placed and priors.has_fix[i] and priors.has_angles[i])
+        return {i: Camera(lenses[i], priors.rotations[i], priors.centres[i]) for i in known}
+
+    warnings = []
+    if options.surface and (placement.placed or by_tags_alone()):
+        centres = priors.centres[usable]
+        given = (
+            Mesh(options.surface, anchor.mesh_readings, centres)
+            if options.surface.suffix.lower() in MESH_SUFFIXES
+            else HeightModel(options.surface, anchor.frame, options.input_crs, centres)
+        )
+        warnings = add_surface(given, placement, by_tags_alone(), priors)
+
+    ties = placement.ties
+    built = np.ones(len(ties.photo), bool)
+    for i, rows in ties.rows_by_photo().items():
+        if (flags := pairing.glances[i].built) is not None:
+            cells = ties.pixels[rows, ::-1] / (lenses[i].height, lenses[i].width) * flags.shape
+            built[rows] = flags[*np.clip(cells, 0, np.subtract(flags.shape, 1)).astype(int).T]
+    found = subjects(partition(ties), ties, placement.cameras, built)
+    # Where nothing can be searched, one face is enough to draw the photos on.
+    width_px = float(np.median([max(lens.width, lens.height) for lens in lenses]))
+    finest_mm = 1000 * min((lens.field for lens in lenses), default=1) / width_px
+    found.faces[1:] = [each for each in found.faces[1:] if each.range_m * finest_mm <= COARSEST_SEARCHED_MM]
+
+    # An imported photo that shows no tie point needs a range as much as one with only tags does.
+    tied = set(ties.photo.tolist())
+    bare = {i: camera for i, camera in placement.cameras.items() if i not in tied}
+    spots = {i: camera for i, camera in (by_tags_alone() | bare).items() if np.isfinite(priors.range_m[i])}
+    place_spots(placement, found.faces, spots, priors)
+    for i in placement.placed:
+        placement.left_out.pop(i, None)
+    details = {i: glance.detail for i, glance in pairing.glances.items()}
+    surfaces = outlined(found.faces, placement.ties, placement.cameras, details, pairing.matches)
+    return _Scene(placement, found, surfaces, warnings)
 
 
-def _match_pair(ups: tuple[Array, Array] | None, first: _Glance | str, second: _Glance | str) -> Match | None:
-    if isinstance(first, str) or isinstance(second, str):
-        return None
-    return match(first.features, second.features, ups)
+def _plans(surfaces: list[Surface], placement: Placement, pairing: Pairing, misregistration_m: float) -> list[ViewPlan]:
+    if not surfaces:
+        return []
+    in_view = {i: surfaces_in_view(surfaces, i, camera) for i, camera in placement.cameras.items()}
+    looks, tasks = pairing.looks(), []
+    for number, surface in enumerate(surfaces):
+        others = {i: [surfaces[k] for k in seen if k != number] for i, seen in in_view.items() if number in seen}
+        tasks.append(task(plan_views, surface, placement.placed, others, looks, misregistration_m))
+    return sorted(filter(None, pairing.workers.compute("Choosing views", tasks)), key=lambda plan: -plan.area_m2)
+
+
+def _misregistration_m(placement: Placement, faces: Sequence[Found]) -> float:
+    """From how far apart the rays of one tie point land on its face."""
+    ties, spreads_m = placement.ties, [np.empty(0)]
+    rays = np.empty((len(ties.photo), 3))
+    for i, rows in ties.rows_by_photo().items():
+        rays[rows] = placement.placed[i].camera.rays(ties.pixels[rows])
+    count = np.bincount(ties.point, minlength=len(ties.points))
+    for each in faces:
+        rows = np.flatnonzero(np.isin(ties.point, each.members) & (count[ties.point] > 1))
+        landed: Array = each.face.to_world(each.face.intersect(ties.viewpoint[rows], rays[rows]))
+        mean = sum_by(ties.point[rows], landed, len(count)) / count[:, None]
+        spreads_m.append(norm(landed - mean[ties.point[rows]]))
+    spread_m = np.concatenate(spreads_m)
+    return 6 * float(np.nanmedian(spread_m)) if np.isfinite(spread_m).any() else 0.0
+
+
+def _why_unplaced(index: int, pairing: Pairing, priors: Priors) -> str:
+    if pairing.photos[index].digitally_zoomed:
+        return _DIGITAL_ZOOM
+    if not priors.has_fix[index]:
+        return "is not in the pose file, and matches no photo that is" if priors.held.any() else NO_FIX
+    return "could not be matched to another photo (blur, too little overlap or texture)"
+
+
+def _no_face(inputs: SurveyInputs, placement: Placement, priors: Priors) -> InputError:
+    names, reasons = list(inputs.photos), set(placement.left_out.values())
+    if len(placement.ties.points):
+        return InputError(
+            "The photos were placed, but show no flat or round face squarely. Aim the camera at the surface, within "
+            "55 degrees of square, or give its shape with --surface."
+        )
+    if placement.placed:
+        return InputError(
+            "The photos have poses, but no two could be matched (too little overlap, or too plain a surface), so the "
+            "surface's distance is unknown. Give it with --surface or --distance METRES."
+        )
+    if UNSCALED in reasons:
+        return InputError(
+            f"No source of scale: the photos were taken too close together for their positions to give one. {_REMEDY}"
+        )
+    if not any("could not be matched" in reason for reason in reasons):
+        folder = inputs.photos[names[0]].path.parent
+        return nothing_usable([folder], inputs.skipped | {names[i]: why for i, why in placement.left_out.items()})
+    if np.isfinite(priors.range_m).any():
+        return InputError(
+            "The photos neither match each other nor carry gimbal angles, so they cannot be placed. "
+            "Use the originals from the card, flown with 70% overlap."
+        )
+    return InputError(
+        "No source of scale: no two photos could be matched (too little overlap, or too plain a surface), "
+        f"and they carry no laser range. Height above take-off is not height above the structure. {_REMEDY}"
+    )

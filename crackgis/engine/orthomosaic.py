@@ -1,24 +1,26 @@
 """The graph for an orthomosaic: one task a window, then one that joins them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from rasterio.windows import Window
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, grown
 from crackgis.engine.job import Job
 from crackgis.engine.options import Options
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
 from crackgis.errors import UnusableFile
-from crackgis.geometry.coverage import coverage_polygons
+from crackgis.geometry.coverage import coverage_polygons, smallest_crack_mm
 from crackgis.geometry.face import Face
 from crackgis.geometry.views import COARSEST_SEARCHED_MM
 from crackgis.inputs.collars import STEP_PX, hide_blanks
 from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
+from crackgis.measurement.blur import blur_at
+from crackgis.measurement.sighting import level_lift
 from crackgis.outputs.images import fitted_transform, reduced, thumbnail, thumbnail_reduction
-from crackgis.records import PhotoRow, Picture, Sighting, Survey
+from crackgis.records import MappedFace, PhotoRow, Picture, Sighting, Survey
 from crackgis.segmentation.structure import structure_blocks
 from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS, block_shape
 
@@ -33,6 +35,7 @@ class _Result:
     shown_blocks: Array
     searched_blocks: Array
     gsd_mm: float
+    blur_px: float
     thumbnail_part: tuple[int, int, Array] | None
 
 
@@ -56,11 +59,12 @@ def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
     found: list[tuple[Window, _Result]] = [pair for pair in zip(windows, results, strict=True) if pair[1]]
 
     gsd_mm = np.full(block_shape(ortho.height, ortho.width), np.nan, np.float32)
-    searched = np.zeros(gsd_mm.shape, bool)
+    searched, min_width_mm = np.zeros(gsd_mm.shape, bool), gsd_mm.copy()
     for window, result in found:
         top, left, (rows, columns) = window.row_off // BLOCK_PX, window.col_off // BLOCK_PX, result.shown_blocks.shape
         own = np.s_[top : top + rows, left : left + columns]
         gsd_mm[own][result.shown_blocks], searched[own] = result.gsd_mm, result.searched_blocks
+        min_width_mm[own] = smallest_crack_mm(result.gsd_mm, result.blur_px)
     if np.isnan(gsd_mm).all():
         raise UnusableFile(ortho.path, "shows nothing: every pixel is transparent, black or white. Export it again.")
     size = ortho.width, ortho.height
@@ -68,23 +72,21 @@ def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
     def block_to_uv(corner_xy: Array) -> Array:
         return ortho.to_world(np.minimum(corner_xy * BLOCK_PX, size))
 
-    face = Face()
     cracks, coverage = job.workers.compute(
         "Measuring",
         [
-            task(conclude, [seen for _, result in found for seen in result.sightings], face),
-            task(coverage_polygons, gsd_mm, searched, block_to_uv),
+            task(conclude, [seen for _, result in found for seen in result.sightings]),
+            task(coverage_polygons, gsd_mm, min_width_mm, searched, block_to_uv),
         ],
     )
+    image = Picture(ortho.path, fitted_transform(*size, ortho.to_world))
+    small = thumbnail((result.thumbnail_part for _, result in found), *size, ortho.to_world)
     return Survey(
         frame=ortho.frame,
         crs=crs,
-        face=face,
+        faces=[MappedFace(Face(), coverage, image, small)],
         cracks=cracks,
-        coverage=coverage,
         photos=[PhotoRow(name, reason) for name, reason in job.inputs.skipped.items()],
-        image=Picture(ortho.path, fitted_transform(*size, ortho.to_world)),
-        thumbnail=thumbnail((result.thumbnail_part for _, result in found), *size, ortho.to_world),
         date=job.options.date,
         height_datum=None,
         scale_source="the orthomosaic's georeferencing",
@@ -116,12 +118,12 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     if wanted.any() and not options.no_structure_filter:
         wanted &= structure_blocks(rgb)
 
-    def lift(points: Array) -> tuple[Array, Array]:
-        uv = ortho.to_world(points + (left + 0.5, top + 0.5))
-        return uv, np.column_stack([uv, np.zeros(len(uv))])
-
     def believed(row: Array, column: Array) -> Array:
         return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
 
-    sightings = search(name, rgb, wanted, gsd_mm, lift, options, believed)
-    return _Result(sightings, shown[own] >= 0.5, wanted[own], gsd_mm, part)
+    lift = level_lift(lambda points: ortho.to_world(points + (left + 0.5, top + 0.5)))
+    # Patches must lie clear of the blanks, whose filling has no texture.
+    clear = np.argwhere(wanted & ~grown(shown < 1, 2))[:, ::-1]
+    blur_px = float(np.median(blur_at(rgb, (clear + 0.5) * BLOCK_PX))) if len(clear) else 0.0
+    sightings = [replace(seen, blur_px=blur_px) for seen in search(name, rgb, wanted, gsd_mm, lift, options, believed)]
+    return _Result(sightings, shown[own] >= 0.5, wanted[own], gsd_mm, blur_px, part)

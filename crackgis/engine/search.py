@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels
+from crackgis.arrays import Array, connected_labels, grown
 from crackgis.engine.options import Options
-from crackgis.geometry.face import Face
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
@@ -35,7 +33,7 @@ def search(
     if not wanted_blocks.any():
         return []
     # One block more all round, so that neighbouring images' parts of a crack overlap.
-    wanted_blocks = cv2.dilate(wanted_blocks.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    wanted_blocks = grown(wanted_blocks)
     segmenter = segmenter_for(options.model, options.device, options.tiling, threads=1)
     levels = segmenter.levels(rgb, wanted_blocks)
     for reduction in (4, 16):
@@ -53,15 +51,7 @@ def search(
     return [seen] if seen else []
 
 
-def conclude(
-    sightings: Sequence[Sighting], face: Face, misregistration_m: float = 0.0, scale_sigma: float = 0.0
-) -> list[Crack]:
+def conclude(sightings: Sequence[Sighting], misregistration_m: float = 0.0) -> list[Crack]:
     """The cracks worth reporting. Short, doubtful traces are nearly always texture."""
-    cracks = find_cracks(
-        sightings,
-        face.to_world,
-        misregistration_m=misregistration_m,
-        scale_sigma=scale_sigma,
-        shortest_px=_SHORTEST_CRACK_PX,
-    )
+    cracks = find_cracks(sightings, misregistration_m, _SHORTEST_CRACK_PX)
     return [crack for crack in cracks if crack.confidence >= _LEAST_CONFIDENCE]

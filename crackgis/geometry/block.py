@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from crackgis.arrays import Array, connected_labels, norm, sum_by, unit
 from crackgis.geometry.camera import Camera, Lens
 from crackgis.geometry.matching import Match
+from crackgis.geometry.ties import Ties
 
 Matches = Mapping[tuple[int, int], Match]
 
@@ -51,6 +52,26 @@ class Block:
             sigma_px=self.sigma_px[rows],
         )
 
+    def triangulated(self) -> "Block":
+        """Each point moved to where its rays come closest. One whose rays are parallel stays."""
+        rays = np.empty((len(self.photo), 3))
+        for i, rows in enumerate(self.rows_by_photo()):
+            rays[rows] = unit(self.camera(i).rays(self.pixels[rows]))
+        across = np.eye(3) - rays[:, :, None] * rays[:, None]
+        pull = (across @ (self.centres[self.photo] - self.points[self.point])[..., None])[..., 0]
+        normal = sum_by(self.point, across.reshape(-1, 9), len(self.points)).reshape(-1, 3, 3) + 1e-7 * np.eye(3)
+        move = np.linalg.solve(normal, sum_by(self.point, pull, len(self.points))[..., None])[..., 0]
+        return replace(self, points=self.points + move)
+
+    def ties(self, photos: Array) -> Ties:
+        """`photos` holds each photo's index in the survey."""
+        range_m = norm(self.in_camera_axes())
+        focal_px, field = np.array([(lens.fx, lens.field) for lens in self.lenses])[self.photo].T
+        count = np.bincount(self.point)
+        across_m = np.bincount(self.point, range_m * self.sigma_px / focal_px) / count**1.5
+        seen = photos[self.photo], self.point, self.pixels, self.centres[self.photo], range_m * field
+        return Ties(self.points, 2 * across_m / np.maximum(self.parallax_rad(), 1e-3), *seen)
+
     def parallax_rad(self) -> Array:
         """For each point, about the angle between the rays that see it."""
         rays = unit(self.points[self.point] - self.centres[self.photo])
@@ -65,9 +86,8 @@ def rough_block(lenses: Sequence[Lens], matches: Matches) -> Block:
     """
     count = len(lenses)
     first, second = np.array(list(matches)).T
-    relative, translation, normal = (
-        np.array([getattr(found, name) for found in matches.values()]) for name in ("rotation", "translation", "normal")
-    )
+    relative = np.array([found.rotation for found in matches.values()])
+    translation = np.array([found.translation for found in matches.values()])
     weight = np.sqrt([len(found.pixels) for found in matches.values()])
     trust = weight
     for _ in range(4):
@@ -78,22 +98,44 @@ def rough_block(lenses: Sequence[Lens], matches: Matches) -> Block:
         miss = Rotation.from_matrix(relative @ rotations[first] @ rotations[second].transpose(0, 2, 1)).magnitude()
         trust = weight / (1 + (miss / np.radians(3)) ** 2) + 1e-3
 
-    ones = np.ones((len(first), 1, 1))
-    normal_in_second = np.einsum("eij,ej->ei", relative, normal)
-    log_ratio = np.log(1 + (normal_in_second * translation).sum(axis=1))
-    distance = np.exp(_solve_links(first, second, ones, log_ratio[:, None, None], trust, np.zeros((1, 1))).ravel())
-    baseline = -np.einsum("eji,ej->ei", rotations[second], translation) * distance[first, None]
-    centres = _solve_links(first, second, ones, baseline[:, None], trust, np.zeros((1, 3)))[:, 0]
+    block, feature = tracked(lenses, rotations, np.zeros((count, 3)), matches)
+    pair = np.repeat(np.arange(len(first)), [len(found.pixels) for found in matches.values()])
+    in_first = np.concatenate([found.points for found in matches.values()])
+    in_second = np.einsum("mij,mj->mi", relative[pair], in_first) + translation[pair]
+    # A short baseline says little of depth.
+    say = trust / weight * np.clip(norm(translation) / 0.1, 0.02, 1)
+    depths = np.column_stack([norm(in_first), norm(in_second)])
+    scale = _pair_scales(pair, feature, block.photo[feature], np.log(depths), say)
+    baseline = -np.einsum("eji,ej->ei", rotations[second], translation) * scale[:, None]
+    ones, firmness = np.ones((len(first), 1, 1)), trust
+    for _ in range(3):
+        centres = _solve_links(first, second, ones, baseline[:, None], firmness, np.zeros((1, 3)))[:, 0]
+        firmness = trust / (1 + (norm(centres[second] - centres[first] - baseline) / (0.05 * scale)) ** 2) + 1e-3
 
-    # A short baseline says little of the plane's tilt.
-    say = (trust * norm(translation) ** 2)[:, None]
-    normals = unit(sum_by(first, say * normal, count) + sum_by(second, say * normal_in_second, count) + (0, 0, 1e-3))
-    block = Block(lenses, rotations, centres, *_tracks(matches))
-    guesses = np.empty((len(block.photo), 3))
-    for i, rows in enumerate(block.rows_by_photo()):
-        rays = block.camera(i).rays(block.pixels[rows])
-        guesses[rows] = centres[i] + rays * (distance[i] / np.maximum(rays @ (normals[i] @ rotations[i]), 0.2))[:, None]
-    return replace(block, points=sum_by(block.point, guesses, len(block.points)) / np.bincount(block.point)[:, None])
+    guesses = centres[first[pair]] + np.einsum("mji,mj->mi", rotations[first[pair]], in_first) * scale[pair, None]
+    sums = sum_by(block.point[feature[:, 0]], np.c_[guesses, ones[pair, 0]] * say[pair, None] ** 2, len(block.points))
+    return replace(block, centres=centres, points=sums[:, :3] / sums[:, 3:])
+
+
+def _pair_scales(pair: Array, feature: Array, photo: Array, log_depths: Array, say: Array) -> Array:
+    """Each pair's unit of length, such that a feature has one depth in all the pairs that its photo is in.
+
+    Where they share no feature, a photo's typical depth links them weakly.
+    """
+    rows = np.tile(np.repeat(pair, 2), 2)
+    shared = np.concatenate([feature.ravel(), feature.max() + 1 + photo.ravel()])
+    values = np.tile(log_depths.ravel(), 2)
+    weight = base = say[rows] ** 2 * np.repeat([1, 0.002], feature.size)
+    for _ in range(3):
+        total = np.bincount(shared, weight) + 1e-12
+        links = sparse.csr_array((weight, (rows, shared)))
+        normal = sparse.diags_array(np.bincount(rows, weight) + 1e-6) - (links / total) @ links.T
+        centred = values - (np.bincount(shared, weight * values) / total)[shared]
+        log_scale = splu(sparse.csc_array(normal)).solve(-np.bincount(rows, weight * centred))
+        depth = values + log_scale[rows]
+        miss = depth - (np.bincount(shared, weight * depth) / total)[shared]
+        weight = base / (1 + (miss / 0.1) ** 2)
+    return np.exp(log_scale - np.median(log_scale))
 
 
 def _solve_links(first: Array, second: Array, factor: Array, offset: Array, weight: Array, anchor: Array) -> Array:
@@ -112,8 +154,8 @@ def _solve_links(first: Array, second: Array, factor: Array, offset: Array, weig
     return np.vstack([anchor, solved]).reshape(count, size, -1)
 
 
-def _tracks(matches: Matches) -> tuple[Array, Array, Array, Array, Array]:
-    """Chains pairwise matches into points that several photos show. Returns `Block`'s last five fields."""
+def tracked(lenses: Sequence[Lens], rotations: Array, centres: Array, matches: Matches) -> tuple[Block, Array]:
+    """Pairwise matches chained into points, which have no place yet; and the two rows that each match became."""
     sizes = [len(found.pixels) for found in matches.values()]
     photos = np.repeat(np.array(list(matches)), sizes, axis=0)
     pixels = np.concatenate([found.pixels for found in matches.values()])
@@ -122,4 +164,5 @@ def _tracks(matches: Matches) -> tuple[Array, Array, Array, Array, Array]:
         np.column_stack([photos.ravel(), pixels.reshape(-1, 2)]), axis=0, return_index=True, return_inverse=True
     )
     point = connected_labels(len(seen), feature.reshape(-1, 2))
-    return np.zeros((point.max() + 1, 3)), seen[:, 0].astype(int), point, seen[:, 1:], sigmas[where]
+    rows = seen[:, 0].astype(int), point, seen[:, 1:], sigmas[where]
+    return Block(lenses, rotations, centres, np.zeros((point.max() + 1, 3)), *rows), feature.reshape(-1, 2)

@@ -1,7 +1,8 @@
 """Bundle adjustment with the tags as priors.
 
-The focal length is held, because over a flat face it trades against range. The lens's shape is refined: a
-calibration only within the little that lenses drift, and the radial distortion of any other lens freely.
+The lens's shape is refined: a calibration only within the little that lenses drift, and the radial distortion of any
+other lens freely. Over a flat face the focal length trades against range, so it is solved only for a lens without a
+calibration, and only where the block's geometry would pin it.
 """
 
 from collections.abc import Sequence
@@ -16,26 +17,44 @@ from scipy.spatial.transform import Rotation
 from crackgis.arrays import Array, norm, sum_by
 from crackgis.geometry.block import Block
 from crackgis.geometry.camera import Lens
-from crackgis.geometry.priors import HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
+from crackgis.geometry.priors import FOCAL_SIGMA, HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
 
 _OUTLIER_SIGMAS = 6.0
 # How far each term of `_shape` may stray from the tags, by whether the lens is calibrated.
 _SHAPE_SIGMA = {
-    True: np.array([0.001, 0.001, 0.001, 0.005, 0.005, 0.0002, 0.0002]),
-    False: np.array([0.001, 0.003, 0.003, 0.2, 0.2, 0.001, 0.001]),
+    True: np.array([1e-6, 0.001, 0.001, 0.001, 0.005, 0.005, 0.0002, 0.0002]),
+    False: np.array([1e-6, 0.001, 0.003, 0.003, 0.2, 0.2, 0.001, 0.001]),
 }
+_SHAPE_TERMS = 8
+SOLVED_FOCAL_SIGMA = 0.007
 
 
-def adjust(block: Block, priors: Priors) -> Block:
-    """The adjusted block, without the observations that do not fit it."""
+def adjust(block: Block, priors: Priors) -> tuple[Block, Array]:
+    """The adjusted block, without the observations that do not fit it, and each focal length's relative sigma."""
     tagged_lenses = block.lenses
-    for iterations, enough in ((40, 1e-2), (20, 1e-3)):
+    unknown = np.array([not lens.calibrated for lens in tagged_lenses])
+    # Photos at several zoom settings fix each other's focal lengths, even where nothing fixes them all.
+    free = unknown & (len({lens for lens in tagged_lenses if not lens.calibrated}) > 1)
+    focal_sigma = np.where(unknown, FOCAL_SIGMA, 0)
+    for last, iterations, enough in ((False, 40, 1e-2), (True, 20, 1e-3)):
         if len(block.points):
-            problem = _Problem(block, priors, tagged_lenses)
+            if last and unknown.any():
+                possible = _Problem(block, priors, tagged_lenses, unknown).focal_sigma()
+                solved = unknown & (possible < SOLVED_FOCAL_SIGMA)
+                free, focal_sigma = free | solved, np.where(solved, possible, focal_sigma)
+            problem = _Problem(block, priors, tagged_lenses, free)
             block = problem.solve(iterations, enough)
             misfit = norm(problem.residuals(block))
             block = block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
-    return block
+    return block, focal_sigma
+
+
+def misfit_sigmas(block: Block) -> Array:
+    """Each observation's reprojection error."""
+    misfit = np.empty(len(block.photo))
+    for i, rows in enumerate(block.rows_by_photo()):
+        misfit[rows] = norm(block.camera(i).project(block.points[block.point[rows]]) - block.pixels[rows])
+    return np.nan_to_num(misfit / block.sigma_px, nan=np.inf)
 
 
 @dataclass(frozen=True)
@@ -52,7 +71,7 @@ class _Normal:
 class _Problem:
     """Levenberg-Marquardt under a Cauchy loss. Each photo has six unknowns: a turn in its own axes and a shift."""
 
-    def __init__(self, block: Block, priors: Priors, tagged_lenses: Sequence[Lens]) -> None:
+    def __init__(self, block: Block, priors: Priors, tagged_lenses: Sequence[Lens], free_focal: Array) -> None:
         self.start, self.priors = block, priors
         distinct = list(dict.fromkeys(tagged_lenses))
         self.lens_of_photo = np.array([distinct.index(lens) for lens in tagged_lenses])
@@ -60,7 +79,15 @@ class _Problem:
         self.rows_by_lens = [np.flatnonzero(self.lens_of_photo[block.photo] == i) for i in range(len(distinct))]
         self.tagged_shape = np.concatenate([_shape(lens) for lens in distinct])
         self.shape_sigma = np.concatenate([_SHAPE_SIGMA[lens.calibrated] for lens in distinct])
+        self.shape_sigma[_SHAPE_TERMS * self.lens_of_photo[free_focal]] = FOCAL_SIGMA
         self.pose_count = 6 * len(block.centres)
+
+    def focal_sigma(self) -> Array:
+        """For each photo, as the observations and priors together leave it."""
+        system = self._reduced(self._linearise(self.start, 2.0), 0)[0]
+        columns = self.pose_count + _SHAPE_TERMS * np.arange(len(self.first_photo))
+        variances = [system.solve(np.eye(1, system.shape[0], column)[0])[column] for column in columns.tolist()]
+        return np.sqrt(np.abs(variances))[self.lens_of_photo]
 
     def solve(self, iterations: int, enough: float) -> Block:
         block, damping = self.start, 1e-5
@@ -138,7 +165,7 @@ class _Problem:
         by_point = by_local @ block.rotations[block.photo]
         by_pose = np.concatenate([-by_local @ _cross_matrices(local), -by_point], axis=2)
         lens_of_row = self.lens_of_photo[block.photo]
-        nudged = ([_reshaped(lens, step) for lens in lenses] for step in 1e-6 * np.eye(len(_SHAPE_SIGMA[True])))
+        nudged = ([_reshaped(lens, step) for lens in lenses] for step in 1e-6 * np.eye(_SHAPE_TERMS))
         by_lens = np.stack([(self._to_pixels(each, ideal) - pixels) * root_weight for each in nudged], axis=2) / 1e-6
 
         poses = sparse.hstack(
@@ -155,6 +182,7 @@ class _Problem:
             weighted = jacobian.transpose(0, 2, 1) * (weight / (1 + (norm(prior_miss) / 4) ** 2))[:, None, None]
             prior_blocks += weighted @ jacobian
             prior_gradient += (weighted @ prior_miss[..., None])[..., 0]
+        prior_blocks[self.priors.held] += 1e15 * np.eye(6)
         prior = sparse.block_diag([_diagonal(prior_blocks), sparse.diags_array(self.shape_sigma**-2)])
         return _Normal(
             poses.T @ poses + prior,
@@ -166,18 +194,18 @@ class _Problem:
             points.T @ miss,
         )
 
-    def _step(self, block: Block, normal: _Normal, damping: float) -> Block:
-        """Eliminates the points, solves for the poses, and substitutes back."""
+    def _reduced(self, normal: _Normal, damping: float) -> tuple[Any, Any]:
+        """The factorised equations of the poses with the points eliminated, and the inverse of the points' own."""
         # A point seen from one spot has no depth of its own. The floor keeps it where it is.
         floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-9) + 1e-12
         inverse = _diagonal(np.linalg.inv(normal.points + floor * np.eye(3)))
-        carried = normal.coupling @ inverse
-        reduced = (
-            normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6) - carried @ normal.coupling.T
-        )
-        step = splu(sparse.csc_array(reduced), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(
-            carried @ normal.point_gradient - normal.pose_gradient
-        )
+        damped = normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6)
+        reduced = sparse.csc_array(damped - normal.coupling @ inverse @ normal.coupling.T)
+        return splu(reduced, "MMD_AT_PLUS_A", diag_pivot_thresh=0), inverse
+
+    def _step(self, block: Block, normal: _Normal, damping: float) -> Block:
+        system, inverse = self._reduced(normal, damping)
+        step = system.solve(normal.coupling @ (inverse @ normal.point_gradient) - normal.pose_gradient)
         poses, shapes = (
             step[: self.pose_count].reshape(-1, 6),
             step[self.pose_count :].reshape(len(self.first_photo), -1),
@@ -193,16 +221,17 @@ class _Problem:
 
 
 def _shape(lens: Lens) -> Array:
-    """Pixel aspect, principal point and distortion, all independent of the picture's size."""
+    """Focal length, pixel aspect, principal point and distortion, in terms whose changes are all relative."""
     focal = (lens.fx + lens.fy) / 2
-    return np.array([lens.fx / focal - 1, lens.cx / focal, lens.cy / focal, lens.k1, lens.k2, lens.p1, lens.p2])
+    centre = lens.cx / lens.width, lens.cy / lens.width
+    return np.array([np.log(focal), lens.fx / focal - 1, *centre, lens.k1, lens.k2, lens.p1, lens.p2])
 
 
 def _reshaped(lens: Lens, change: Array) -> Lens:
-    aspect, x, y, k1, k2, p1, p2 = (_shape(lens) + change).tolist()
-    focal = (lens.fx + lens.fy) / 2
+    log_focal, aspect, x, y, k1, k2, p1, p2 = (_shape(lens) + change).tolist()
+    focal = float(np.exp(log_focal))
     fx, fy = focal * (1 + aspect), focal * (1 - aspect)
-    return replace(lens, fx=fx, fy=fy, cx=x * focal, cy=y * focal, k1=k1, k2=k2, p1=p1, p2=p2)
+    return replace(lens, fx=fx, fy=fy, cx=x * lens.width, cy=y * lens.width, k1=k1, k2=k2, p1=p1, p2=p2)
 
 
 def _cross_matrices(vectors: Array) -> Array:

@@ -1,6 +1,6 @@
 """Lenses and posed cameras. Camera axes are x right, y down, z forward."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from crackgis.arrays import Array, norm, unit
 
 _NED_TO_ENU = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _CAMERA_TO_FRD = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
+_DOWNWARD = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,20 @@ class Lens:
             radial = distorted - self._tangential(ideal)
             ideal = unit(radial) * np.interp(norm(radial), distorted_radii, radii)[:, None]
         return ideal
+
+    @property
+    def field(self) -> float:
+        """The picture's long side over its range."""
+        return max(self.width, self.height) / self.fx
+
+    def grid(self, count: int) -> Array:
+        """`count` by `count` pixels, from corner to corner."""
+        return np.indices((count, count)).reshape(2, -1).T / (count - 1) * (self.width - 1, self.height - 1)
+
+    def resized(self, width: int, height: int) -> "Lens":
+        x, y = width / self.width, height / self.height
+        centre = {"cx": (self.cx + 0.5) * x - 0.5, "cy": (self.cy + 0.5) * y - 0.5}
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, **centre)  # type: ignore[arg-type]
 
     @property
     def widest_radius(self) -> float:
@@ -98,6 +113,11 @@ def rotation_from_gimbal(yaw: float, pitch: float, roll: float) -> Array:
     """DJI's north-east-down angles, in degrees, to a world-to-camera rotation."""
     body_to_ned = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_matrix()
     return (_NED_TO_ENU @ body_to_ned @ _CAMERA_TO_FRD).T
+
+
+def rotation_from_airframe(yaw: float, pitch: float, roll: float) -> Array:
+    """The same for the angles of a level frame that carries a camera looking straight down."""
+    return _DOWNWARD @ rotation_from_gimbal(yaw, pitch, roll)
 
 
 def gimbal_from_rotation(rotation: Array) -> tuple[float, float, float]:

@@ -10,7 +10,8 @@ from rasterio.features import shapes
 from crackgis.arrays import Array
 
 SMALLEST_CRACK_PX = 0.5  # the narrowest that the default model finds reliably on plain, sharp concrete
-_GSD_CLASS_RATIO = 1.1
+SHARP_PX = 1.0  # the blur up to which that holds
+_CLASS_RATIO = 1.15
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,25 @@ class Coverage:
     n_views: int  # how many images were searched; 0 where it was seen but not searched
 
 
-def coverage_polygons(gsd_mm: Array, n_views: Array, to_uv: Callable[[Array], Array]) -> list[Coverage]:
+def smallest_crack_mm(gsd_mm: Array | float, blur_px: Array | float) -> Array:
+    """Blur lowers a fine crack's contrast in proportion, and past that the model is out of its depth."""
+    return SMALLEST_CRACK_PX * gsd_mm * np.maximum(blur_px / SHARP_PX, 1) ** 1.5
+
+
+def coverage_polygons(
+    gsd_mm: Array, min_width_mm: Array, n_views: Array, to_uv: Callable[[Array], Array]
+) -> list[Coverage]:
     """From grids in which an unseen cell's `gsd_mm` is NaN. `to_uv` takes the grid's corner coordinates."""
     seen = np.isfinite(gsd_mm)
-    values = gsd_mm[seen]
+    sizes_mm, widths_mm = gsd_mm[seen], min_width_mm[seen]
     codes = np.zeros(gsd_mm.shape, np.int32)
-    codes[seen] = (
-        3 * (np.log(values / values.min(initial=np.inf)) / np.log(_GSD_CLASS_RATIO)).astype(int) + n_views[seen]
-    )
-    in_class = {code: values[codes[seen] == code] for code in np.unique(codes[seen]).tolist()}
-    sizes = {code: (float(v.mean(dtype=float)), SMALLEST_CRACK_PX * float(v.max())) for code, v in in_class.items()}
+    steps = np.log(widths_mm / widths_mm.min(initial=np.inf)) / np.log(_CLASS_RATIO)
+    codes[seen] = listed = 3 * steps.astype(int) + n_views[seen]
+    classes = {
+        code: (float(sizes_mm[listed == code].mean(dtype=float)), float(widths_mm[listed == code].max()))
+        for code in np.unique(listed).tolist()
+    }
     return [
-        Coverage(shapely.transform(shapely.geometry.shape(outline), to_uv), *sizes[int(code)], int(code) % 3)
+        Coverage(shapely.transform(shapely.geometry.shape(outline), to_uv), *classes[int(code)], int(code) % 3)
         for outline, code in shapes(codes, seen)
     ]

@@ -1,12 +1,10 @@
-"""A roughly flat surface at any tilt: a plane with a smooth relief on it."""
+"""The shape of one face: a plane or a cylinder, at any tilt, with a smooth relief on it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.ndimage import map_coordinates
-from scipy.sparse.linalg import spsolve
 
 from crackgis.arrays import Array, unit
 
@@ -15,37 +13,48 @@ UP = np.array([0.0, 0.0, 1.0])
 
 @dataclass(frozen=True)
 class Face:
-    """Later stages see a surface only through `to_world`, `to_face`, `intersect` and `normal`."""
+    """Later stages see a shape only through `to_world`, `to_face`, `intersect` and `normals`."""
 
     origin: Array = field(default_factory=lambda: np.zeros(3))
-    axes: Array = field(default_factory=lambda: np.eye(3))  # rows: u, v, and the normal towards the cameras
+    axes: Array = field(default_factory=lambda: np.eye(3))  # rows, at the origin: u, v, and the outward normal
     relief_m: Array = field(default_factory=lambda: np.zeros((1, 1)))  # heights at (u, v) = (column, row) * step
     relief_step_m: float = 1.0
-
-    @property
-    def normal(self) -> Array:
-        return self.axes[2]
+    # Rolled round an axis along v, with u from 0 to the circumference: positive on a pier, negative inside an arch.
+    radius_m: float | None = None
 
     @property
     def kind(self) -> str:
-        return "deck" if self.normal[2] > np.sqrt(0.5) else "soffit" if self.normal[2] < -np.sqrt(0.5) else "wall"
+        # A cylinder's origin is on the side that no photo shows.
+        rise = self.axes[2, 2] * (1 if self.radius_m is None else -1)
+        return "deck" if rise > np.sqrt(0.5) else "soffit" if rise < -np.sqrt(0.5) else "wall"
+
+    @property
+    def drawn_in_plan(self) -> bool:
+        return self.radius_m is None and self.kind == "deck"
+
+    def normals(self, uv: Array) -> Array:
+        """Without the relief's slope."""
+        angle = uv[:, :1] / (self.radius_m or np.inf)
+        return np.sin(angle) * self.axes[0] + np.cos(angle) * self.axes[2]
 
     def to_world(self, uv: Array) -> Array:
-        return self.origin + np.column_stack([uv, self._height(uv)]) @ self.axes
+        if self.radius_m is None:
+            return self.origin + np.column_stack([uv, self._height(uv)]) @ self.axes
+        on_axis = self.origin - self.radius_m * self.axes[2] + uv[:, 1:] * self.axes[1]
+        return on_axis + (self.radius_m + self._height(uv))[:, None] * self.normals(uv)
 
     def to_face(self, world: Array) -> Array:
         """(N, 3): u, v and the height off the surface."""
-        local = (world - self.origin) @ self.axes.T
+        local = self._unrolled((world - self.origin) @ self.axes.T)
         local[:, 2] -= self._height(local[:, :2])
         return local
 
     def intersect(self, origins: Array, directions: Array) -> Array:
-        """The (N, 2) face coordinates where rays land; NaN for one that points away."""
+        """The (N, 2) face coordinates where lines meet the outer side; NaN for one that does not."""
         start, heading = np.atleast_2d((origins - self.origin) @ self.axes.T), np.atleast_2d(directions @ self.axes.T)
-        slope = heading[:, :2] / np.where(heading[:, 2:] < -1e-9, -heading[:, 2:], np.nan)
-        uv = start[:, :2] + slope * start[:, 2:]
+        uv = self._meet(start, heading, 0.0)
         for _ in range(4 if self.relief_m.size > 1 else 0):
-            uv = start[:, :2] + slope * (start[:, 2] - self._height(uv))[:, None]
+            uv = self._meet(start, heading, self._height(uv))
         return uv
 
     def describe(self) -> dict[str, Any]:
@@ -54,7 +63,24 @@ class Face:
             "axes": self.axes.tolist(),
             "relief_m": self.relief_m.round(4).tolist(),
             "relief_step_m": self.relief_step_m,
-        }
+        } | ({} if self.radius_m is None else {"radius_m": self.radius_m})
+
+    def _meet(self, start: Array, heading: Array, height: Array | float) -> Array:
+        if self.radius_m is None:
+            along = (height - start[:, 2]) / np.where(heading[:, 2] < -1e-9, heading[:, 2], np.nan)
+            return start[:, :2] + along[:, None] * heading[:, :2]
+        (x, z), (dx, dz) = start[:, ::2].T + [[0], [self.radius_m]], heading[:, ::2].T
+        square, half = np.maximum(dx * dx + dz * dz, 1e-18), x * dx + z * dz
+        reach = half**2 - square * (x * x + z * z - (self.radius_m + height) ** 2)
+        along = (-half - np.sign(self.radius_m) * np.sqrt(np.where(reach > 0, reach, np.nan))) / square
+        return self._unrolled(start + along[:, None] * heading)[:, :2]
+
+    def _unrolled(self, local: Array) -> Array:
+        if self.radius_m is None:
+            return local
+        side, (x, v, z) = np.sign(self.radius_m), local.T
+        u = np.arctan2(x, side * (z + self.radius_m)) % (2 * np.pi) * abs(self.radius_m)
+        return np.column_stack([u, v, side * np.hypot(x, z + self.radius_m) - self.radius_m])
 
     def _height(self, uv: Array) -> Array:
         if self.relief_m.size == 1:
@@ -72,60 +98,3 @@ def flat_face(points: Array, normal: Array) -> Face:
         along = np.append(along * np.copysign(1, along[0]), 0)
     u = unit(along - (along @ normal) * normal)
     return Face(centre, np.array([u, np.cross(normal, u), normal]))
-
-
-def dominant_plane(points: Array, tolerance_m: float) -> tuple[Array, Array]:
-    """The plane that most points lie on: which they are, and its normal, of either sign."""
-    rng = np.random.default_rng(0)
-    sample = points[rng.permutation(len(points))[:2000]]
-    a, b, c = sample[rng.integers(len(sample), size=(3, 300))]
-    normals = unit(np.cross(b - a, c - a))
-    misfit = np.minimum(np.abs(sample @ normals.T - (a * normals).sum(axis=1)), tolerance_m).sum(axis=0)
-    best = np.where(normals.any(axis=1), misfit, np.inf).argmin()
-    centre, normal = a[best], normals[best]
-    for _ in range(3):
-        on_plane = np.abs((points - centre) @ normal) <= tolerance_m
-        centre = points[on_plane].mean(axis=0)
-        normal = np.linalg.eigh(np.cov(points[on_plane].T))[1][:, 0]
-    return on_plane, normal
-
-
-def fit_face(points: Array, viewpoints: Array, range_m: float) -> Face:
-    """The main surface among tie points seen from about `range_m`, with its camber and crossfall.
-
-    `viewpoints` holds, for each point, the centre of a camera that sees it.
-    """
-    on_plane, normal = dominant_plane(points, 0.02 * range_m)
-    plane = flat_face(points[on_plane], normal * np.sign(np.median((viewpoints - points)[on_plane] @ normal)))
-    local = plane.to_face(points)
-    near = np.abs(local[:, 2]) < 0.25 * range_m
-    local, weight = local[near], on_plane[near].astype(float)
-
-    low, high = local[:, :2].min(axis=0), local[:, :2].max(axis=0)
-    step_m = max(range_m / 8, float(np.sqrt(np.prod(high - low) / 40_000)))
-    columns, rows = ((high - low) / step_m).astype(int) + 3
-    cell, share = np.divmod((local[:, :2] - low) / step_m, 1)
-    corners = [(0, 0), (1, 0), (0, 1), (1, 1)]
-    nodes = np.concatenate([(cell + corner) @ (1, columns) for corner in corners]).astype(int)
-    shares = np.concatenate([np.where(corner, share, 1 - share).prod(axis=1) for corner in corners])
-    design = sparse.csr_array((shares, (np.tile(np.arange(len(local)), 4), nodes)), (len(local), rows * columns))
-    stiffness = _bending(rows, columns) + 1e-6 * sparse.eye_array(rows * columns)
-    # Reweighting lets the surface grow out from the plane along a curve, but not jump onto things standing on it.
-    for _ in range(8):
-        weighted = design.T * weight
-        relief = spsolve((weighted @ design + 2 * stiffness).tocsc(), weighted @ local[:, 2])
-        residual = local[:, 2] - design @ relief
-        limit = max(6 * float(np.median(np.abs(residual[weight > 0]))), 0.002 * range_m)
-        weight = np.maximum(1 - (residual / limit) ** 2, 0) ** 2
-    origin = plane.origin + low @ plane.axes[:2]
-    return replace(plane, origin=origin, relief_m=relief.reshape(rows, columns), relief_step_m=step_m)
-
-
-def _bending(rows: int, columns: int) -> Any:
-    """The quadratic form of a thin plate on the grid."""
-
-    def difference(count: int, order: int) -> Any:
-        return sparse.csr_array(np.diff(np.eye(count), order, axis=0))
-
-    terms = [sparse.kron(difference(rows, order), difference(columns, 2 - order)) for order in (0, 1, 1, 2)]
-    return sum(term.T @ term for term in terms)

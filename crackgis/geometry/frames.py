@@ -13,6 +13,7 @@ from crackgis.arrays import Array
 from crackgis.errors import InputError
 
 WGS84 = pyproj.CRS.from_epsg(4326)
+SITE_GRID = pyproj.CRS('LOCAL_CS["Site grid",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]')
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class LocalFrame:
             raise InputError(f"The survey cannot be drawn in '{crs.name}'. Choose another --crs, or leave it out.")
 
     def utm(self) -> pyproj.CRS:
+        """Or the site grid itself."""
+        if self.crs.geodetic_crs is None:
+            return self.crs
         longitude, latitude = self.to_map(np.zeros((1, 2)), WGS84)[0]
         return pyproj.CRS.from_epsg((32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60)
 
@@ -64,7 +68,9 @@ class LocalFrame:
 
 
 def parse_crs(text: object, option: str) -> pyproj.CRS:
-    """The horizontal part of a CRS given as an EPSG code, WKT or PROJ string."""
+    """The horizontal part of a CRS given as an EPSG code, WKT or PROJ string, or `local` for a site grid."""
+    if str(text).lower() == "local":
+        return SITE_GRID
     try:
         crs = pyproj.CRS.from_user_input(text).to_2d()
     except pyproj.exceptions.CRSError:

@@ -25,32 +25,30 @@ class Features:
 
 @dataclass(frozen=True)
 class Match:
-    """Two photos' common points, and the second camera's pose in the first's axes, from their main plane."""
+    """Two photos' common points, and the second camera's pose in the first's axes."""
 
     pixels: Array  # (N, 2, 2): in the first photo and in the second
     sigma_px: float
     rotation: Array
-    translation: Array  # in units of the first camera's distance from the plane
-    normal: Array  # of the plane, pointing away from the camera
+    translation: Array  # in units of the points' typical depth
+    points: Array  # (N, 3) in the first camera's axes and the same units
 
 
-def find_features(reduced_rgb: Array, lens: Lens, long_side_px: int) -> Features:
-    grey = cv2.cvtColor(reduced_rgb, cv2.COLOR_RGB2GRAY)
-    # A reduced decode rounds its size up, so its scale is a whole number and not the ratio of the sizes.
-    decoded_by = round(lens.width / grey.shape[1])
-    shrink = min(long_side_px / max(grey.shape), 1.0)
-    if shrink < 0.85:
-        grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
-    # Even contrast everywhere, or the vegetation beside a plain deck would take all the features.
+def levelled(grey: Array) -> Array:
+    """Even contrast everywhere, or the vegetation beside a plain deck would take all the features."""
     detail = grey.astype(np.float32) - cv2.blur(grey.astype(np.float32), (31, 31))
-    levelled = 128 + 40 * detail / np.sqrt(cv2.blur(detail * detail, (63, 63)) + 1)
-    sift = cv2.SIFT.create(2 * long_side_px * max(long_side_px // 700, 1), 2, 0.04, 10, 1.6, cv2.CV_8U, True)
-    keypoints, descriptors = sift.detectAndCompute(np.clip(levelled, 0, 255).astype(np.uint8), None)
+    return np.clip(128 + 40 * detail / np.sqrt(cv2.blur(detail * detail, (63, 63)) + 1), 0, 255).astype(np.uint8)
+
+
+def find_features(even_grey: Array, lens: Lens, reduction: float, corner_px: Array | int = 0) -> Features:
+    """`even_grey` is `levelled`, and shows the photo from `corner_px` on, reduced so many times."""
+    side_px = max(*even_grey.shape, 700)
+    sift = cv2.SIFT.create(2 * side_px * (side_px // 700), 2, 0.04, 10, 1.6, cv2.CV_8U, True)
+    keypoints, descriptors = sift.detectAndCompute(even_grey, None)
     if not keypoints:
         return Features(lens, np.empty((0, 2)), np.empty((0, 128), np.uint8), reduction)
     order = np.argsort([-keypoint.response for keypoint in keypoints], kind="stable")
-    pixels = (np.asarray(cv2.KeyPoint.convert(keypoints), float) + 0.5) * reduction - 0.5
+    pixels = (np.asarray(cv2.KeyPoint.convert(keypoints), float) + 0.5) * reduction - 0.5 + corner_px
     return Features(lens, pixels[order], descriptors[order], reduction)
 
 
@@ -74,28 +72,61 @@ def candidate_pairs(centres: Array, rotations: Array) -> list[tuple[int, int]]:
 
 def match(first: Features, second: Features, ups: tuple[Array, Array] | None) -> Match | None:
     """`ups` is the tagged upward direction in each camera's axes, where known."""
-    if min(len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
+    pixels = _likely_pixels(first, second)
+    if len(pixels) < FEWEST_MATCHES:
         return None
-    i, j = _likely_pairs(first.descriptors, second.descriptors)
-    if len(i) < FEWEST_MATCHES:
-        return None
-    a, b = first.lens.to_ideal(first.pixels[i]), second.lens.to_ideal(second.pixels[j])
+    a, b = first.lens.to_ideal(pixels[:, 0]), second.lens.to_ideal(pixels[:, 1])
     pixel = max(first.reduction / first.lens.fx, second.reduction / second.lens.fx)
     homography, flags = cv2.findHomography(a, b, cv2.RANSAC, 4 * pixel, maxIters=1000)
-    if homography is None or flags.sum() < FEWEST_MATCHES:
+    if homography is None or flags.sum() < 0.75 * FEWEST_MATCHES:
         return None
-    on_plane = good = flags.ravel() > 0
-    if on_plane.mean() < 0.9:  # the rest may be true matches off the plane
-        essential, flags = cv2.findEssentialMat(a, b, np.eye(3), cv2.USAC_FAST, 0.99, 1.5 * pixel)
-        if essential is not None:
-            good = on_plane | (flags.ravel() > 0)
-    pose = _plane_pose(homography, unit(np.append(a[on_plane].mean(axis=0), 1)), ups)
-    if pose is None:
+    good, rays = flags.ravel() > 0, np.column_stack([a, np.ones(len(a))])
+    pose = _pose_in_depth(rays, b, good, pixel, ups) if good.mean() < 0.9 else None
+    if pose is None and (flat := _plane_pose(homography, unit(rays[good].mean(axis=0)), ups)):
+        pose = flat[0], flat[1], np.where(good, 1 / np.maximum(rays @ flat[2], 0.1), np.nan)
+    if pose is None or np.isfinite(pose[2]).sum() < FEWEST_MATCHES:
         return None
-    # The strongest features are those that other photos find too, which makes long tracks.
-    kept = np.flatnonzero(good)[:_KEPT_MATCHES]
-    pixels = np.stack([first.pixels[i[kept]], second.pixels[j[kept]]], axis=1)
-    return Match(pixels, 0.3 * max(first.reduction, second.reduction), *pose)
+    rotation, translation, depth = pose
+    # The strongest features are those that other photos find too, which makes long tracks. Those off the main
+    # plane have their own share, since they may be all there is of a narrow face.
+    usable = np.isfinite(depth)
+    kept = np.concatenate([np.flatnonzero(usable & part)[:_KEPT_MATCHES] for part in (good, ~good)])
+    typical = np.median(depth[kept])
+    points = rays[kept] * depth[kept, None] / typical
+    return Match(pixels[kept], 0.3 * max(first.reduction, second.reduction), rotation, translation / typical, points)
+
+
+def common_pixels(first: Features, second: Features) -> Array:
+    """(N, 2, 2) matches on one plane, for photos whose lenses are not known well enough for more."""
+    pixels = _likely_pixels(first, second)
+    if len(pixels) < FEWEST_MATCHES:
+        return pixels[:0]
+    flags = cv2.findHomography(pixels[:, 0], pixels[:, 1], cv2.RANSAC, 5 * second.reduction, maxIters=2000)[1]
+    return pixels[flags.ravel() > 0]
+
+
+def _pose_in_depth(
+    rays: Array, seen: Array, on_plane: Array, pixel: float, ups: tuple[Array, Array] | None
+) -> tuple[Array, Array, Array] | None:
+    """The pose and each match's depth (NaN for a false one), if enough true matches lie off the main plane."""
+    essential, flags = cv2.findEssentialMat(rays[:, :2], seen, np.eye(3), cv2.USAC_FAST, 0.999, 1.5 * pixel)
+    if essential is None:
+        return None
+    _, rotation, translation, flags, points = cv2.recoverPose(
+        essential[:3], rays[:, :2], seen, np.eye(3), distanceThresh=1000, mask=flags
+    )
+    good = flags.ravel() > 0
+    upright = ups is None or norm(rotation @ ups[0] - ups[1]) < 0.35
+    if not upright or (good & ~on_plane).sum() < max(8, 0.06 * good.sum()) or good[on_plane].mean() < 0.7:
+        return None
+    return rotation, translation.ravel(), points[2] / np.where(good, points[3], np.nan)
+
+
+def _likely_pixels(first: Features, second: Features) -> Array:
+    if min(len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
+        return np.empty((0, 2, 2))
+    i, j = _likely_pairs(first.descriptors, second.descriptors)
+    return np.stack([first.pixels[i], second.pixels[j]], axis=1)
 
 
 def _likely_pairs(first: Array, second: Array) -> tuple[Array, Array]:

@@ -7,10 +7,12 @@ import numpy as np
 import pyproj
 from affine import Affine
 
-from crackgis.arrays import Array, apply_affine, norm, remap
+from crackgis.arrays import Array, apply_affine, grown, norm, remap
+from crackgis.geometry.cells import Cells
 from crackgis.geometry.face import UP, Face
 from crackgis.geometry.frames import LocalFrame
-from crackgis.geometry.views import Cells, View
+from crackgis.geometry.structure import Surface
+from crackgis.geometry.views import View
 
 TILE_PX = 512
 _NODE_PX = 16  # the warp is exact at nodes this far apart, and bilinear between them
@@ -58,7 +60,7 @@ def mosaic_grid(
     face: Face, frame: LocalFrame, crs: pyproj.CRS, cells: Cells, painted: Array, gsd_m: float
 ) -> MosaicGrid:
     """The grid that holds the painted cells with pixels of `gsd_m` on the ground, whatever the CRS's unit."""
-    plan_crs = crs if face.kind == "deck" else None
+    plan_crs = crs if face.drawn_in_plan else None
     outline = _outline_uv(cells, painted)
     plan = _to_plan(face, frame, plan_crs, outline)
     step_x = step_y = gsd_m
@@ -73,8 +75,8 @@ def mosaic_grid(
     return MosaicGrid(face, frame, plan_crs, Affine(step_x, 0, left, 0, -step_y, top), *size, gsd_m)
 
 
-def warp(rgb: Array, view: View, grid: MosaicGrid) -> list[Patch]:
-    """The tiles that this photo paints, with its exposure evened out."""
+def warp(rgb: Array, view: View, grid: MosaicGrid, surface: Surface) -> list[Patch]:
+    """The tiles that this photo paints, with its exposure evened out. `rgb` may be a reduced copy."""
     if not view.paint.any():
         return []
     corners = grid.from_uv(_outline_uv(view.cells, view.paint))
@@ -86,16 +88,18 @@ def warp(rgb: Array, view: View, grid: MosaicGrid) -> list[Patch]:
     nodes = TILE_PX // _NODE_PX + 2
     offsets = (np.indices((nodes, nodes))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX
     paint, rim = view.paint.astype(np.uint8), _NODE_PX
-    near_paint = cv2.dilate(paint, np.ones((3, 3), np.uint8)) > 0
+    near_paint, reduction = grown(view.paint), round(view.camera.lens.width / rgb.shape[1])
     patches = []
     for row, column in np.ndindex(bottom + 1 - top, right + 1 - left):
         uv = grid.to_uv(offsets + TILE_PX * np.array([left + column, top + row]))
         if _NODE_PX * grid.gsd_m < view.cells.size_m and not view.cells.look_up(near_paint, uv).any():
             continue
         in_cells = _between_nodes((uv - view.cells.corner_uv) / view.cells.size_m - 0.5, nodes)
-        pixels = view.camera.project(grid.face.to_world(uv))
-        colours, inside = _sample(rgb, pixels, nodes, 1000 * grid.gsd_m / view.gsd_mm)
+        pixels = (view.camera.project(grid.face.to_world(uv)) + 0.5) / reduction - 0.5
+        colours, inside = _sample(rgb, pixels, nodes, 1000 * grid.gsd_m / view.gsd_mm / reduction)
         mask = remap(paint, in_cells, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) & inside
+        if not (held := surface.holds(uv, surface.shown)).all():
+            mask &= _between_nodes(held, nodes) > 0.25
         if mask.any():
             gain = remap(view.gain, np.ascontiguousarray(in_cells[rim // 2 :: rim, rim // 2 :: rim]))
             even = cv2.multiply(colours, cv2.resize(gain, (TILE_PX, TILE_PX)), dtype=cv2.CV_8U)
@@ -120,7 +124,7 @@ def _sample(rgb: Array, node_pixels: Array, nodes: int, minification: float) -> 
 
 
 def _between_nodes(values: Array, nodes: int) -> Array:
-    full = cv2.resize(values.reshape(nodes, nodes, 2).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
+    full = cv2.resize(values.reshape(nodes, nodes, -1).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
     return full[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
 
 

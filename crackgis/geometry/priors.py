@@ -1,6 +1,6 @@
 """What the tags say of each pose and how far to trust it, and fitting a block to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, norm
 from crackgis.geometry.block import Block
-from crackgis.geometry.camera import rotation_from_gimbal
-from crackgis.geometry.face import dominant_plane
+from crackgis.geometry.camera import Camera, rotation_from_gimbal
 from crackgis.records import Photo
 
 # Per axis, between the photos of one flight: an offset that they all share does not affect a measurement.
@@ -19,6 +18,8 @@ _INDEPENDENT_FIXES = 8
 TILT_SIGMA_RAD = np.radians(1.5)
 _VERTICAL_SIGMA_RAD = np.radians(0.3)  # the part that no change of heading cancels
 HEADING_SIGMA_RAD = np.radians(5)
+NO_FIX_SIGMA_M = 1e4
+FOCAL_SIGMA = 0.03  # relative, of a lens with no calibration
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,14 @@ class Priors:
     has_angles: Array  # (C,)
     range_m: Array  # (C,) to the surface along the camera's axis; NaN where unknown
     range_sigma: Array  # (C,) relative
+    held: Array  # (C,) the pose is imported, and not to be moved
 
     def __getitem__(self, rows: Array) -> "Priors":
         return Priors(*(column[rows] for column in vars(self).values()))
+
+    @property
+    def has_fix(self) -> Array:
+        return self.sigma_m[:, 0] < NO_FIX_SIGMA_M
 
     @property
     def angle_weight(self) -> Array:
@@ -47,29 +53,55 @@ class Scale:
 
 
 def priors_from_tags(photos: Sequence[Photo], centres: Array, distance_m: float | None) -> Priors:
+    """`centres` is NaN where a photo has no fix."""
     sigma_m = np.array(
         [np.maximum(1.5 * np.array(p.rtk_sigma_m or (0.015, 0.015, 0.025)), _POSITION_SIGMA_M[p.rtk]) for p in photos]
     )
-    rotations = [rotation_from_gimbal(p.yaw or 0, -90 if p.pitch is None else p.pitch, p.roll or 0) for p in photos]
+    has_angles = np.array([p.rotation is not None for p in photos])
+    rotations = [rotation_from_gimbal(0, -90, 0) if p.rotation is None else p.rotation for p in photos]
     range_m = np.array([distance_m or p.laser_range_m or np.nan for p in photos])
-    # A range gives scale only through the focal length, which without a calibration is a few percent out.
-    focal_sigma = np.array([0.005 if p.lens and p.lens.calibrated else 0.03 for p in photos])
+    # A range gives scale only through the focal length.
+    focal_sigma = np.array([0.005 if p.lens and p.lens.calibrated else FOCAL_SIGMA for p in photos])
     range_sigma = np.hypot(0.03 if distance_m else 0.1 / range_m, focal_sigma)
-    has_angles = np.array([p.pitch is not None for p in photos])
-    return Priors(centres, sigma_m, np.array(rotations), has_angles, range_m, range_sigma)
+    priors = Priors(
+        centres, sigma_m, np.array(rotations), has_angles, range_m, range_sigma, np.zeros(len(photos), bool)
+    )
+    return _filled(priors, np.isfinite(centres.sum(axis=1)))
 
 
-def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
-    """The block moved, turned and scaled as a whole to fit the tags, with the uncertainty of its scale."""
-    ranged = np.isfinite(priors.range_m)
-    range_scale, range_precision = 0.0, 0.0
+def holding(priors: Priors, cameras: Mapping[int, Camera]) -> Priors:
+    """With imported poses in place of the tags. The other photos' fixes may be in another datum, so they go."""
+    held = np.isin(np.arange(len(priors.held)), list(cameras))
+    centres, rotations = priors.centres.copy(), priors.rotations.copy()
+    for i, camera in cameras.items():
+        centres[i], rotations[i] = camera.centre, camera.rotation
+    sigma_m = np.full_like(centres, _POSITION_SIGMA_M["fixed"])
+    return _filled(
+        replace(priors, centres=centres, sigma_m=sigma_m, rotations=rotations, has_angles=held, held=held), held
+    )
+
+
+def _filled(priors: Priors, has_fix: Array) -> Priors:
+    """A photo without a fix is put between those taken before and after it, only so that it has neighbours."""
+    order, known = np.arange(len(has_fix)), np.flatnonzero(has_fix)
+    centres = np.zeros_like(priors.centres)
+    if len(known):
+        centres = np.column_stack([np.interp(order, known, column[known]) for column in priors.centres.T])
+    return replace(priors, centres=centres, sigma_m=np.where(has_fix[:, None], priors.sigma_m, NO_FIX_SIGMA_M))
+
+
+def georeferenced(block: Block, priors: Priors, in_metres: bool = False) -> tuple[Block, Scale]:
+    """The block moved, turned and, unless it is in metres, scaled to fit the tags; and how sure its scale is."""
+    ratios = priors.range_m / _axis_ranges(block) if np.isfinite(priors.range_m).any() else priors.range_m
+    ranged, fixed = np.isfinite(ratios) & (not in_metres), priors.has_fix | (not priors.has_fix.any())
+    range_scale, range_precision = (1.0, 1e12) if in_metres else (0.0, 0.0)
     if ranged.any():
-        range_scale = float(np.median(priors.range_m[ranged] / _axis_ranges(block)[ranged]))
+        range_scale = float(np.median(ratios[ranged]))
         range_precision = float(np.median(priors.range_sigma[ranged]) * range_scale) ** -2
 
     sigma_m = np.sqrt((priors.sigma_m**2).mean(axis=1))
     weight, heading_trust = sigma_m**-2, np.ones(len(sigma_m))
-    scale = range_scale or float(priors.centres.std(axis=0).sum() / max(block.centres.std(axis=0).sum(), 1e-9))
+    scale = range_scale or float(priors.centres[fixed].std(0).sum() / max(block.centres[fixed].std(0).sum(), 1e-9))
     up, right = np.einsum("cji,cj->ci", block.rotations, priors.rotations[:, :, 2]), block.rotations[:, 0]
     tilt_sigma_rad, lean_rad = _mean_tilt_sigma_rad(block, priors, up), 0.0
     for _ in range(4):
@@ -82,13 +114,13 @@ def georeferenced(block: Block, priors: Priors) -> tuple[Block, Scale]:
         heading_weight = priors.angle_weight * heading_trust / HEADING_SIGMA_RAD**2 + 1e-6
         turn = Rotation.align_vectors(targets, directions, np.r_[weight, tilt_weight, heading_weight])[0].as_matrix()
 
-        share = weight * min(1, _INDEPENDENT_FIXES / len(weight))
+        share = weight * min(1, _INDEPENDENT_FIXES / fixed.sum())
         precision = float(share @ norm(own) ** 2)
         pull = float(share @ (tagged * (own @ turn.T)).sum(axis=1))
         scale = max((pull + range_scale * range_precision) / max(precision + range_precision, 1e-12), 1e-6)
         # Fixes that scatter more than they claim are believed less, and a lone false one hardly at all.
         miss_m = norm(tagged - scale * own @ turn.T)
-        spread_m = np.maximum(sigma_m, np.median(miss_m) / 1.54)
+        spread_m = np.maximum(sigma_m, np.median(miss_m[fixed]) / 1.54)
         weight = 1 / (spread_m**2 + np.maximum(miss_m - 3 * spread_m, 0) ** 2)
         # So are gimbals whose common vertical the positions contradict.
         lean_rad = float(norm((turn @ (priors.angle_weight @ up))[:2]))
@@ -118,8 +150,13 @@ def _mean_tilt_sigma_rad(block: Block, priors: Priors, ups: Array) -> float:
 
 
 def _axis_ranges(block: Block) -> Array:
-    """Each camera's distance along its axis to the block's main plane."""
-    depth = float(np.median(block.in_camera_axes()[:, 2]))
-    on_plane, normal = dominant_plane(block.points, 0.02 * depth)
-    heights = (block.points[on_plane].mean(axis=0) - block.centres) @ normal
-    return np.abs(heights) / np.maximum(np.abs(block.rotations[:, 2] @ normal), 0.05)
+    """Each camera's distance along its axis to the plane of the points nearest that axis. NaN without points."""
+    local, ranges = block.in_camera_axes(), np.full(len(block.centres), np.nan)
+    for i, rows in enumerate(block.rows_by_photo()):
+        points = local[rows][local[rows, 2] > 0]
+        points = points[np.argsort(norm(points[:, :2]) / points[:, 2])[:25]]
+        if len(points) >= 6:
+            # On a plane the inverse of depth is linear in the picture.
+            inverse = np.linalg.lstsq(points / points[:, 2:], 1 / points[:, 2])[0][2]
+            ranges[i] = 1 / inverse if inverse > 0 else np.nan
+    return ranges

@@ -1,161 +1,196 @@
-"""Choosing which photos to search for each spot of a face, and which one paints it in the orthomosaic."""
+"""Choosing which photos to search for each spot of a face, and which one paints it in the face's image."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, norm, remap
+from crackgis.arrays import Array, grown, norm, remap
 from crackgis.geometry.camera import Camera
+from crackgis.geometry.cells import Cells, Window, footprint_bounds, seen_from
 from crackgis.geometry.face import Face
-from crackgis.geometry.placement import OFF_FACE, Placement
+from crackgis.geometry.outlines import OFF_FACE
+from crackgis.geometry.placement import Placed
+from crackgis.geometry.structure import Surface, cast
 
 CELL_PX = 64
 # Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
 COARSEST_SEARCHED_MM = 10.0
-_MAX_CELLS = 16_000_000
-_STEEPEST_COSINE = np.cos(np.radians(70))
-_FARTHEST = 3.0  # times the range at the picture's centre
 _OUT_OF_REGISTER_PX = 20
-_UNEVEN = 0.005  # of the range; two views of a spot this far off the face would draw its crack twice
 
 
 @dataclass(frozen=True)
-class Cells:
-    """A rectangle of square cells on a face."""
+class Look:
+    """What a reduced copy tells of a photo."""
 
-    corner_uv: Array
-    size_m: float
-    shape: tuple[int, int]
-
-    def to_uv(self, corner_xy: Array) -> Array:
-        """Grid coordinates, in which cell (0, 0) runs from 0 to 1, to face coordinates."""
-        return self.corner_uv + corner_xy * self.size_m
-
-    def centres_uv(self) -> Array:
-        return self.to_uv(np.indices(self.shape)[::-1].reshape(2, -1).T + 0.5)
-
-    def look_up(self, flags: Array, uv: Array) -> Array:
-        """The flag of the cell that holds each point; False off the grid."""
-        column, row = np.floor(np.nan_to_num((uv - self.corner_uv) / self.size_m, nan=-1)).astype(int).T
-        inside = (column >= 0) & (row >= 0) & (column < self.shape[1]) & (row < self.shape[0])
-        return inside & flags[row * inside, column * inside]
+    thumbnail: Array  # one pixel for each `CELL_PX`
+    built: Array | None  # the structure filter's flags
+    softness: float = 1.0  # above 1 where it is plainly more blurred than the others
 
 
 @dataclass(frozen=True)
 class View:
-    """One photo's share of the work, on the cells of its footprint."""
+    """One photo's share of the work on one face, on the cells of its footprint."""
 
     camera: Camera
+    window: Window  # into the face's cells
     cells: Cells
+    cost: Array  # lower is better; infinite where it does not show the face
+    cell_gsd_mm: Array  # NaN there
     search: Array  # bool
     paint: Array  # bool
-    gain: Array  # (rows, columns, 3): evens out exposure and vignetting in the orthomosaic
-    gsd_mm: float  # at the picture's centre
+    gain: Array  # (rows, columns, 3): evens out exposure and vignetting in the image
+    gsd_mm: float  # nearest the picture's centre
 
 
 @dataclass(frozen=True)
 class ViewPlan:
+    surface: Surface
     cells: Cells
     views: dict[int, View]
     gsd_mm: Array  # of each cell's best view; NaN where no photo shows the face
     n_views: Array  # how many photos are searched there
-    painted: Array  # bool
+    painter: Array  # the photo that paints each cell, or -1
+
+    @property
+    def area_m2(self) -> float:
+        return float(np.isfinite(self.gsd_mm).sum() * self.cells.size_m**2)
+
+    @property
+    def typical_gsd_mm(self) -> float:
+        """The pixel size of the photos that paint most of it."""
+        painted = [view.paint.sum() for view in self.views.values()]
+        sizes_mm = [view.gsd_mm for view in self.views.values()]
+        return float(np.quantile(sizes_mm, 0.5, weights=painted, method="inverted_cdf"))
 
 
-def centre_range_m(camera: Camera, face: Face) -> float:
-    return float(norm(face.to_world(face.intersect(camera.centre, camera.axis))[0] - camera.centre))
+def surfaces_in_view(surfaces: Sequence[Surface], index: int, camera: Camera) -> list[int]:
+    rays = camera.rays(camera.lens.grid(17))
+    return [
+        i
+        for i, each in enumerate(surfaces)
+        if index in each.obstructed or (cast([each], camera.centre, rays)[0] == 0).any()
+    ]
 
 
-def plan_views(placement: Placement, thumbnails: Mapping[int, Array], built: Mapping[int, Array]) -> ViewPlan:
+def plan_views(
+    surface: Surface,
+    placed: Mapping[int, Placed],
+    others: Mapping[int, Sequence[Surface]],
+    looks: Mapping[int, Look],
+    misregistration_m: float,
+) -> ViewPlan | None:
     """Gives each cell its best two views. The rest of the overlap would add work and little else.
 
-    `built` has a grid of flags over each photo, if it is known. A spot that any photo takes for built is searched.
+    `others` has the photos that may show the surface, each with the surfaces that could hide it. A spot that any
+    photo takes for built is searched.
     """
-    face = placement.face
-    cameras = {i: placed.camera for i, placed in placement.placed.items()}
-    centre_gsd_m = {i: _look(c, face, face.intersect(c.centre, c.axis))[1][0] for i, c in cameras.items()}
-    typical_m = float(np.median(list(centre_gsd_m.values())))
-    bounds = {i: _footprint_bounds(camera, face) for i, camera in cameras.items()}
-    low, high = np.min([b[0] for b in bounds.values()], axis=0), np.max([b[1] for b in bounds.values()], axis=0)
-    finest_m = min(max(min(centre_gsd_m.values()), typical_m / 4), typical_m)
-    size_m = max(CELL_PX * finest_m, float(np.sqrt(np.prod(high - low) / _MAX_CELLS)))
-    columns, rows = ((high - low) // size_m + 3).astype(int).tolist()
-    cells = Cells(low - size_m, size_m, (rows, columns))
+    face, bounds, rough_gsd_m = surface.face, {}, []
+    for i in others:
+        camera = placed[i].camera
+        if (reach := footprint_bounds(camera, face)) is not None:
+            bounds[i] = reach
+            rough_gsd_m.append(abs(face.to_face(camera.centre[None])[0, 2]) / camera.lens.fx)
+    if not bounds or not surface.extent.any():
+        return None
+    shown_uv = surface.cells.centres_uv(surface.shown)
+    limits = np.array([shown_uv.min(axis=0) - surface.cells.size_m, shown_uv.max(axis=0) + surface.cells.size_m])
+    finest_m = max(np.quantile(rough_gsd_m, 0.25), np.quantile(rough_gsd_m, 0.75) / 4)
+    cells = Cells.over(limits, min(CELL_PX * float(finest_m), 2 * surface.cells.size_m))
+    centres_uv = cells.centres_uv()
+    shown, on_face = (
+        surface.holds(centres_uv, flags).reshape(cells.shape) for flags in (surface.shown, surface.extent)
+    )
+    if face.radius_m is not None:
+        shown &= (np.abs(centres_uv[:, 0] / abs(face.radius_m) - np.pi) <= np.pi).reshape(cells.shape)
+    wanted = grown(shown)  # a cell whose centre is past the edge may still hold some of the face
 
-    best = np.full((2, rows, columns), -1, np.int32)
-    cost = np.full((2, rows, columns), np.inf, np.float32)
-    gsd_mm = np.full((2, rows, columns), np.nan, np.float32)
-    colour_sum = np.zeros((rows, columns, 4), np.float32)
-    on_structure = np.full((rows, columns), not built)
-    windows = {}
-    for i, camera in cameras.items():
-        (left, top), (right, bottom) = ((bounds[i] - cells.corner_uv) // size_m + [[-1], [2]]).astype(int).clip(0)
-        window = np.s_[top : min(bottom, rows), left : min(right, columns)]
-        own = Cells(cells.to_uv(np.array([left, top])), size_m, best[0][window].shape)
-        pixels, own_gsd_m, inset_px = _look(camera, face, own.centres_uv())
-        # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
-        off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
-        inset_cells = inset_px * own_gsd_m / size_m
-        own_cost = own_gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
-        own_cost = np.where(inset_cells > -0.8, own_cost * (1 if placement.placed[i].adjusted else 200), np.inf)
-        own_gsd_mm = np.where(inset_px >= 0, 1000 * own_gsd_m, np.nan)
-        beats = own_cost.reshape(own.shape) < cost[:, *window]
-        for ranked, value in ((best, np.full(len(pixels), i)), (cost, own_cost), (gsd_mm, own_gsd_mm)):
-            first, second, value = ranked[0][window], ranked[1][window], value.reshape(own.shape)
+    best = np.full((2, *cells.shape), -1, np.int32)
+    cost = np.full((2, *cells.shape), np.inf, np.float32)
+    gsd_mm = np.full((2, *cells.shape), np.nan, np.float32)
+    colour_sum = np.zeros((*cells.shape, 4), np.float32)
+    built = np.zeros(cells.shape, bool)
+    ranked = {}
+    for i, reach in bounds.items():
+        window, own = cells.part(reach)
+        camera, look = placed[i].camera, looks[i]
+        pixels, own_gsd_mm, own_cost, inset_px = _rate(surface, i, camera, own, others[i])
+        own_cost = np.where(
+            wanted[window], own_cost * look.softness * (200 if placed[i].source == "tags" else 1), np.inf
+        )
+        inside = np.isfinite(own_cost) & (inset_px > 0)
+        if not inside.any():
+            continue
+        own_gsd_mm = np.where(inside, own_gsd_mm, np.nan)
+        beats = own_cost < cost[:, *window]
+        for table, value in ((best, i), (cost, own_cost), (gsd_mm, own_gsd_mm)):
+            first, second = table[0][window], table[1][window]
             second[:] = np.where(beats[0], first, np.where(beats[1], value, second))
             first[:] = np.where(beats[0], value, first)
-        colour = _looked_up(thumbnails[i], camera, pixels.reshape(*own.shape, 2))
-        feather = (np.maximum(inset_px, 0).reshape(*own.shape, 1) / camera.lens.height) ** 2
-        colour_sum[window] += feather * np.dstack([colour, np.ones(own.shape)])
-        if built:
-            flags = _looked_up(built[i].astype(np.uint8), camera, pixels.reshape(*own.shape, 2)) > 0
-            on_structure[window] |= flags & (inset_px >= 0).reshape(own.shape)
-        windows[i] = window, own, colour, feather > 0
+        colour = _looked_up(look.thumbnail, camera, pixels)
+        # An obstructed view must not tint the others.
+        feather = np.where(inside, (inset_px / camera.lens.height) ** 2 * own_gsd_mm / own_cost, 0)
+        colour_sum[window] += feather[..., None] * np.dstack([colour, np.ones(own.shape)])
+        built[window] |= (
+            inside if look.built is None else inside & (_looked_up(look.built * np.uint8(1), camera, pixels) > 0)
+        )
+        central = np.where(inside, norm(pixels - (camera.lens.cx, camera.lens.cy)), np.inf).argmin()
+        ranked[i] = window, own, own_cost, own_gsd_mm, colour, float(own_gsd_mm.flat[central])
+    seen = np.isfinite(gsd_mm[0])
+    if not (seen & on_face).any():
+        return None
 
-    touched, seen = best[0] >= 0, np.isfinite(gsd_mm[0])
-    off_face = np.zeros(cells.shape, np.float32)
-    if len(placement.ties_uv):
-        tree = KDTree(placement.ties_uv)
-        nearest = tree.query(cells.to_uv(np.argwhere(seen)[:, ::-1] + 0.5), min(7, tree.n))[1]
-        off_face[seen] = np.median(placement.ties_off_face[nearest], axis=1)
-    group = np.full(max(cameras) + 2, -1)
-    group[list(cameras)] = [placed.group for placed in placement.placed.values()]
-    searched = seen & on_structure & (off_face < OFF_FACE) & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
-    twice = searched & (group[best[0]] == group[best[1]]) & (gsd_mm[1] < 2 * gsd_mm[0]) & (off_face < _UNEVEN)
-    twice &= placement.misregistration_m < _OUT_OF_REGISTER_PX * typical_m
+    group = np.full(max(placed) + 2, -2)
+    group[list(placed)] = [each.group for each in placed.values()]
+    searched = seen & (on_face | (grown(on_face) & ~shown)) & built & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
+    twice = searched & (group[best[0]] == group[best[1]]) & (gsd_mm[1] < 2 * gsd_mm[0]) & (cost[1] < 20 * cost[0])
+    twice &= ~surface.cells.look_up(surface.uneven, centres_uv).reshape(cells.shape)
+    twice &= 1000 * misregistration_m < _OUT_OF_REGISTER_PX * gsd_mm[0]
 
     target = colour_sum[..., :3] / np.maximum(colour_sum[..., 3:], 1e-12)
     views = {}
-    for i, (window, own, colour, inside) in windows.items():
+    for i, (window, own, own_cost, own_gsd_mm, colour, central_mm) in ranked.items():
         paint = best[0][window] == i
         search = (paint & searched[window]) | ((best[1][window] == i) & twice[window])
-        wanted, shown = (cv2.GaussianBlur(c * inside, (0, 0), 1.5) + 1e-3 for c in (target[window], colour))
-        gain = np.clip(wanted / shown, 0.4, 2.5).astype(np.float32)
-        views[i] = View(cameras[i], own, search, paint, gain, 1000 * float(centre_gsd_m[i]))
-    return ViewPlan(cells, views, gsd_mm[0], searched.astype(np.uint8) + twice, touched)
+        clear = (own_cost < 20 * own_gsd_mm)[..., None] | (paint & np.isfinite(own_gsd_mm))[..., None]
+        aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 1.5) + 1e-3 for c in (target[window], colour))
+        gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
+        views[i] = View(placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm)
+    return ViewPlan(
+        surface, cells, views, np.where(shown, gsd_mm[0], np.nan), searched.astype(np.uint8) + twice, best[0]
+    )
 
 
-def _footprint_bounds(camera: Camera, face: Face) -> Array:
-    """The least and greatest (u, v) that the photo shows, stopping well short of the horizon."""
-    grid = np.indices((17, 17)).reshape(2, -1).T / 16 * (camera.lens.width - 1, camera.lens.height - 1)
-    uv = face.intersect(camera.centre, camera.rays(grid))
-    foot, reach_m = face.to_face(camera.centre[None])[0, :2], _FARTHEST * centre_range_m(camera, face)
-    return np.clip([np.nanmin(uv, axis=0), np.nanmax(uv, axis=0)], foot - reach_m, foot + reach_m)
+def _rate(
+    surface: Surface, index: int, camera: Camera, cells: Cells, others: Sequence[Surface]
+) -> tuple[Array, Array, Array, Array]:
+    """Grids of each cell's pixel, that pixel's size in millimetres, the cost of using it, and its inset."""
+    uv = cells.centres_uv()
+    pixels, inset_px = seen_from(camera, surface.face, uv)
+    gsd_m = _pixel_size_m(camera, surface.face, uv, pixels)
+    if others:
+        rays = surface.face.to_world(uv) - camera.centre
+        inset_px[cast(others, camera.centre, rays)[2] < (1 - OFF_FACE) * norm(rays)] = -np.inf
+    # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
+    off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
+    inset_cells = np.nan_to_num(inset_px * gsd_m / cells.size_m, nan=-1).clip(-1)
+    cost = 1000 * gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
+    if index in surface.obstructed:
+        grid, flags = surface.obstructed[index]
+        cost[grid.look_up(flags, uv)] *= 50
+    cost = np.where(inset_cells > -0.8, cost, np.inf)
+    gsd_mm, cost, inset_px = (grid.reshape(cells.shape).astype(np.float32) for grid in (1000 * gsd_m, cost, inset_px))
+    return pixels.reshape(*cells.shape, 2), gsd_mm, cost, inset_px
 
 
-def _look(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array, Array]:
-    """For each spot: its pixel, the longer side of that pixel on the face, and its inset (negative if unseen)."""
-    world = face.to_world(uv)
-    pixels = camera.project(world)
-    step_m = 1e-3
-    (a, c), (b, d) = ((camera.project(world + step_m * axis) - pixels).T / step_m for axis in face.axes[:2])
+def _pixel_size_m(camera: Camera, face: Face, uv: Array, pixels: Array) -> Array:
+    """The longer side of each pixel on the face."""
+    step_m, world, normals = 1e-3, face.to_world(uv), face.normals(uv)
+    along = np.cross(face.axes[1], normals), face.axes[1]
+    (a, c), (b, d) = ((camera.project(world + step_m * axis) - pixels).T / step_m for axis in along)
     least_px_per_m = np.abs(np.hypot(a + d, b - c) - np.hypot(a - d, b + c)) / 2  # the smaller singular value
-    back = camera.centre - world
-    useful = (back @ face.normal > _STEEPEST_COSINE * norm(back)) & (least_px_per_m > 0)
-    return pixels, 1 / least_px_per_m, np.where(useful, camera.inset_px(pixels), -np.inf)
+    return 1 / np.maximum(least_px_per_m, 1e-6)
 
 
 def _looked_up(thumbnail: Array, camera: Camera, pixels: Array) -> Array:

@@ -1,17 +1,19 @@
 """Sorting the user's files into usable photos, an orthomosaic, and the rest with a reason for each."""
 
+import filecmp
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, connected_labels
+from crackgis.arrays import Array, clusters
 from crackgis.errors import InputError, UnusableFile
 from crackgis.inputs.orthomosaic import raster_kind
+from crackgis.inputs.poses.naming import poses_by_photo, with_pose
+from crackgis.inputs.poses.records import Pose, PoseFile
 from crackgis.inputs.tags import read_photo
 from crackgis.records import Photo
 
@@ -33,21 +35,24 @@ class SurveyInputs:
     photos: dict[str, Photo] = field(default_factory=dict)  # in the order taken
     orthomosaic: Path | None = None
     skipped: dict[str, str] = field(default_factory=dict)
+    pose_file: PoseFile | None = None
+    poses: dict[str, Pose] = field(default_factory=dict)
+
+    def skip(self, name: str, reason: str) -> None:
+        del self.photos[name]
+        self.skipped[name] = reason
 
 
-def gather(inputs: Sequence[Path]) -> SurveyInputs:
-    survey, named_rasters, found_rasters = SurveyInputs(), [], {}
+def gather(inputs: Sequence[Path], pose_file: PoseFile | None = None) -> SurveyInputs:
+    survey, named_rasters, found_rasters = SurveyInputs(pose_file=pose_file), [], {}
     for name, path in _named_files(inputs).items():
         suffix, named = path.suffix.lower(), path in inputs
         try:
-            photo = _usable_photo(path)
-            if suffix in _JPEG:
-                survey.photos[name] = photo
+            photo = survey.photos[name] = _visible_photo(path)
+            if suffix in _JPEG and photo.longitude is not None and photo.lens:
                 continue
         except UnusableFile as error:
             survey.skipped[name] = error.reason
-        else:
-            survey.photos[name] = photo
         if (named or suffix in _RASTER) and (kind := raster_kind(path)):
             survey.photos.pop(name, None)
             survey.skipped.pop(name, None)
@@ -55,6 +60,11 @@ def gather(inputs: Sequence[Path]) -> SurveyInputs:
                 named_rasters.append(path)
             elif kind == "foreign":
                 found_rasters[name] = path
+    _set_copies_aside(survey)
+    if pose_file is not None:
+        survey.poses = poses_by_photo(pose_file, survey.photos)
+        survey.photos |= {name: with_pose(survey.photos[name], pose, pose_file) for name, pose in survey.poses.items()}
+    _set_unplaceable_aside(survey)
 
     if not survey.photos and not named_rasters:
         named_rasters, found_rasters = list(found_rasters.values()), {}
@@ -79,27 +89,33 @@ def nothing_usable(inputs: Sequence[Path], skipped: dict[str, str]) -> InputErro
         for reason, count in Counter(skipped.values()).most_common(5)
     ]
     where = str(inputs[0]) + (" and the other inputs" if len(inputs) > 1 else "")
-    remedy = "Give the original, geotagged JPEGs from the drone's card, or a georeferenced orthomosaic."
+    remedy = "Give the original, geotagged JPEGs from the card, their poses with --poses, or an orthomosaic."
     return InputError("\n".join([f"{where}: nothing usable to map.", *causes, remedy]))
 
 
-def _usable_photo(path: Path) -> Photo:
+def _visible_photo(path: Path) -> Photo:
     if path.suffix.lower() in _RAW:
         raise UnusableFile(path, "a raw file; use the JPEG taken with it")
     if path.suffix.lower() not in _PHOTO:
         raise UnusableFile(path, "not a photo")
     photo = read_photo(path)
-    for fault, reason in (
-        (photo.thermal, "a thermal image"),
-        (photo.longitude is None, "has no position in its tags, and no georeferencing"),
-        (not photo.altitude, "has no altitude in its tags"),
-        (photo.lens is None, "has no usable focal length in its tags"),
-        ((photo.digital_zoom or 1) > 1.01, "taken with digital zoom, which leaves its focal length unknown"),
-        (min(photo.width, photo.height) < 200, "too small: a thumbnail"),
-    ):
-        if fault:
-            raise UnusableFile(path, reason)
+    if photo.thermal:
+        raise UnusableFile(path, "a thermal image")
+    if min(photo.width, photo.height) < 200:
+        raise UnusableFile(path, "too small: a thumbnail")
     return photo
+
+
+def _set_unplaceable_aside(survey: SurveyInputs) -> None:
+    """A photo without a fix stays while there is another, with a fix or a pose, that it may match."""
+    anchored = bool(survey.poses) or any(photo.has_fix and photo.lens for photo in survey.photos.values())
+    for name, photo in list(survey.photos.items()):
+        if photo.longitude is None and name not in survey.poses and not (anchored and photo.lens):
+            survey.skip(name, "has no position in its tags, and no georeferencing")
+        elif photo.lens is None:
+            survey.skip(name, "has no usable focal length in its tags")
+        elif not anchored:
+            survey.skip(name, "has no altitude in its tags")
 
 
 def _named_files(inputs: Sequence[Path]) -> dict[str, Path]:
@@ -131,36 +147,31 @@ def _walk(given: Path) -> Iterator[Path]:
         yield from (Path(folder, n) for n in sorted(names) if n[0] != "." and not n.lower().endswith(_NEVER_LISTED))
 
 
-def _set_strays_aside(survey: SurveyInputs) -> None:
-    """Second copies, and photos from another site or another visit, would corrupt the survey."""
-
-    def keep_largest(labels: Array, reason: str) -> None:
-        for name in np.array(list(survey.photos))[labels != np.bincount(labels).argmax()].tolist():
-            del survey.photos[name]
-            survey.skipped[name] = reason
-
-    originals: dict[tuple[object, ...], str] = {}
+def _set_copies_aside(survey: SurveyInputs) -> None:
+    originals: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for name, photo in list(survey.photos.items()):
-        shot = (photo.taken, photo.longitude, photo.latitude, photo.altitude, photo.yaw, photo.path.stat().st_size)
-        if originals.setdefault(shot, name) != name:
-            del survey.photos[name]
-            survey.skipped[name] = f"a copy of {originals[shot]}"
-    if not survey.photos:
-        return
-    longitude, latitude = np.radians([(p.longitude, p.latitude) for p in survey.photos.values()]).T  # type: ignore[arg-type]
-    on_globe = np.column_stack(
-        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
-    )
-    keep_largest(_clusters(_EARTH_RADIUS_M * on_globe, _SAME_SITE_M), "taken at another site; map it on its own")
-    days = np.array([photo.taken.toordinal() if photo.taken else np.nan for photo in survey.photos.values()])
-    if np.isfinite(days).any():
-        days = np.nan_to_num(days, nan=np.nanquantile(days, 0.5, method="lower"))
-        keep_largest(
-            _clusters(np.reshape(days, (-1, 1)), _SAME_VISIT_DAYS), "taken on another visit; map it on its own"
+        alike = originals[photo.taken, photo.longitude, photo.latitude, photo.altitude, photo.path.stat().st_size]
+        if original := next((n for n in alike if filecmp.cmp(survey.photos[n].path, photo.path, shallow=False)), None):
+            survey.skip(name, f"a copy of {original}")
+        else:
+            alike.append(name)
+
+
+def _set_strays_aside(survey: SurveyInputs) -> None:
+    """Photos from another site or another visit would corrupt the survey."""
+
+    def keep_largest(names: list[str], points: Array, gap: float, reason: str) -> None:
+        labels = clusters(points, gap)
+        for name in np.array(names)[labels != np.bincount(labels).argmax()].tolist():
+            survey.skip(name, reason)
+
+    if fixes := {name: (p.longitude, p.latitude) for name, p in survey.photos.items() if p.longitude is not None}:
+        longitude, latitude = np.radians(np.array(list(fixes.values()), float)).T
+        on_globe = np.column_stack(
+            [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
         )
-
-
-def _clusters(points: Array, gap: float) -> Array:
-    """Labels that part points with about `gap` of nothing between them."""
-    spots, spot = np.unique(np.round(points / gap * 5), axis=0, return_inverse=True)
-    return connected_labels(len(spots), KDTree(spots).query_pairs(5, output_type="ndarray"))[spot.ravel()]
+        keep_largest(list(fixes), _EARTH_RADIUS_M * on_globe, _SAME_SITE_M, "taken at another site; map it on its own")
+    if days := {name: [photo.taken.toordinal()] for name, photo in survey.photos.items() if photo.taken}:
+        keep_largest(
+            list(days), np.array([*days.values()]), _SAME_VISIT_DAYS, "taken on another visit; map it on its own"
+        )

@@ -22,6 +22,8 @@ _FULL_FRAME_DIAGONAL_MM = 43.27
 _GDAL_METADATA_TAG = 42112
 # Yaw, pitch and roll, best source first. The last is the `Camera` namespace, in which pitch 0 is straight down.
 _ANGLE_TAGS = ("Gimbal{}Degree", "CameraOrientationNED/{}", "Camera{}Degree", "{}")
+_THERMAL_NAME = re.compile(r"_(T|THRM)(_|$)|^IRX_", re.IGNORECASE)
+_LARGEST_THERMAL_PX = 1280
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 
 Tags = Mapping[str, Any]
@@ -44,8 +46,7 @@ def read_photo(path: str | Path) -> Photo:
         raise UnusableFile(path, _too_large())
 
     longitude, latitude = _position(exif, xmp)
-    yaw, pitch, roll = _angles(xmp)
-    flag = _number(xmp, "RtkFlag") or 0
+    yaw, pitch, roll, fixed_to_airframe = _angles(xmp, _text(exif, "Model"))
     east, north, up = (_positive(xmp, f"RtkStd{axis}") for axis in ("Lon", "Lat", "Hgt"))
     source = f"{xmp.get('ImageSource', '')} {xmp.get('CameraSource', '')} {xmp.get('BandName', '')}".lower()
     model = _text(exif, "Model")
@@ -58,15 +59,16 @@ def read_photo(path: str | Path) -> Photo:
         taken=_taken(exif, xmp),
         thermal=bool(
             single_band_of_counts
-            or re.search("infrared|lwir", source)
+            or re.search("infrared|lwir|thermal", source)
             or model in ("FLIR", "XT2")
             or (size == (640, 512) and re.search(r"\dT$", model or ""))
+            or (max(size) <= _LARGEST_THERMAL_PX and _THERMAL_NAME.search(path.stem))
         ),
         longitude=longitude,
         latitude=latitude,
         altitude=_altitude(exif, xmp),
         relative_altitude=_number(xmp, "RelativeAltitude"),
-        rtk="fixed" if flag == 50 else "float" if 32 <= flag < 50 else "none",
+        rtk=rtk_state(_number(xmp, "RtkFlag") or 0),
         rtk_sigma_m=(east, north, up) if east and north and up else None,
         yaw=yaw,
         pitch=pitch,
@@ -75,7 +77,12 @@ def read_photo(path: str | Path) -> Photo:
         focal_mm=_positive(exif, "FocalLength"),
         digital_zoom=_positive(exif, "DigitalZoomRatio"),
         lens=_lens(*size, exif, xmp),
+        fixed_to_airframe=fixed_to_airframe,
     )
+
+
+def rtk_state(flag: float) -> str:
+    return "fixed" if flag == 50 else "float" if 32 <= flag < 50 else "none"
 
 
 def _too_large() -> str:
@@ -164,12 +171,14 @@ def _altitude(exif: Tags, xmp: Tags) -> float | None:
     return -from_exif if exif.get("GPSAltitudeRef") in (1, b"\x01", "0x01") else from_exif
 
 
-def _angles(xmp: Tags) -> tuple[float | None, float | None, float | None]:
+def _angles(xmp: Tags, model: str | None) -> tuple[float | None, float | None, float | None, bool]:
+    """And whether they are an airframe's."""
     for pattern in _ANGLE_TAGS:
         yaw, pitch, roll = (_number(xmp, pattern.format(angle)) for angle in ("Yaw", "Pitch", "Roll"))
         if yaw is not None and pitch is not None:
-            return yaw, pitch - 90 if pattern == "{}" else pitch, roll or 0.0
-    return None, None, None
+            airframe = pattern == "{}" and model != "XL715"  # that Autel camera writes a gimbal's angles there
+            return yaw, pitch - 90 * airframe, roll or 0.0, airframe
+    return None, None, None, False
 
 
 def _taken(exif: Tags, xmp: Tags) -> datetime | None:
@@ -200,7 +209,7 @@ def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
         nominal = focal_mm * density / unit_mm * shrink
 
     def fits(focal_px: float) -> bool:
-        return width >= height and (abs(focal_px / nominal - 1) < 0.15 if nominal else 0.2 < focal_px / width < 50)
+        return width >= height and (abs(focal_px / nominal - 1) < 0.08 if nominal else 0.2 < focal_px / width < 50)
 
     focal = (_positive(xmp, "CalibratedFocalLength") or 0) * shrink
     match [_to_float(part) for part in str(xmp.get("DewarpData")).rpartition(";")[2].split(",")]:
@@ -211,5 +220,9 @@ def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
                 centre = cx + dx * shrink, cy + dy * shrink
                 return Lens(width, height, fx * shrink, fy * shrink, *centre, k1, k2, p1, p2, k3, calibrated=True)
             focal = fx * shrink  # the camera has removed the distortion itself
+        case [float(fx), float(), float(), float(), float(k1), float(k2), float(p1), float(p2), float(k3)] if (
+            nominal and nominal < fx * shrink and _number(xmp, "DewarpFlag") != 1
+        ):  # reduced by an unknown factor, which does not change the distortion
+            return Lens(width, height, nominal, nominal, cx, cy, k1, k2, p1, p2, k3)
     chosen = focal if fits(focal) else nominal
     return Lens(width, height, chosen, chosen, cx, cy) if chosen and 0.1 < chosen / width < 200 else None

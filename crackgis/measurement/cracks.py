@@ -1,12 +1,13 @@
 """From every image's sightings to finished cracks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, connected_labels, line_length, resample, smooth_line, stations
+from crackgis.geometry.coverage import SHARP_PX
 from crackgis.measurement.graph import SPUR_PX, bridge_gaps, chains, prune
 from crackgis.measurement.merging import merge
 from crackgis.measurement.width import RESOLVED_FROM_PX, SIGMA_PX, SIGMA_SHARE
@@ -16,6 +17,7 @@ STRETCH_M = 0.02  # widths are averaged over this length
 RAGGEDNESS_M = 0.002  # the sigma of the smoothing that length is measured after
 _STAIRCASE_PX = 2.0  # and its least value, which irons out the pixel grid
 _SAME_LINE_PX = 4.0
+_CORNER_GAP_M = 0.06  # two faces may be flown apart, each with its own RTK error
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class _Samples:
     """Measurements from any image, row by row."""
 
     image: Array
+    blur_px: Array
+    scale_sigma: Array
+    face: Array
     width_mm: Array
     weight: Array
     gsd_mm: Array
@@ -33,33 +38,28 @@ class _Samples:
         return _Samples(*(column[rows] for column in vars(self).values()))
 
 
-def find_cracks(
-    sightings: Sequence[Sighting],
-    to_world: Callable[[Array], Array],
-    *,
-    misregistration_m: float = 0.0,
-    scale_sigma: float = 0.0,
-    shortest_px: float = 0.0,
-) -> list[Crack]:
+def find_cracks(sightings: Sequence[Sighting], misregistration_m: float = 0.0, shortest_px: float = 0.0) -> list[Crack]:
     """Each connected crack once, with its length on the surface and its width from every view.
 
-    `misregistration_m` is how far apart two images may put one spot, and `scale_sigma` the relative
-    uncertainty of the survey's scale.
+    `misregistration_m` is how far apart two images may put one spot.
     """
     if not sightings:
         return []
     sightings = sorted(sightings, key=lambda seen: round(4 * np.log(np.median(seen.gsd_mm))))  # finest first
+    image = np.repeat(np.arange(len(sightings)), [len(seen.points) for seen in sightings])
     samples = _Samples(
-        np.repeat(np.arange(len(sightings)), [len(seen.points_uv) for seen in sightings]),
+        image,
+        *np.array([(seen.blur_px, seen.scale_sigma) for seen in sightings])[image].T,
         *(
             np.concatenate([getattr(seen, name) for seen in sightings])
-            for name in ("width_mm", "weight", "gsd_mm", "probability", "chip_index")
+            for name in ("face", "width_mm", "weight", "gsd_mm", "probability", "chip_index")
         ),
     )
     pixel_m = samples.gsd_mm / 1000
-    tolerance_m = max(_SAME_LINE_PX * float(np.median(pixel_m)), misregistration_m)
-    points, edges = merge(sightings, tolerance_m)
-    edges = bridge_gaps(points, edges, pixel_m, misregistration_m)
+    tolerances_m = [max(_SAME_LINE_PX * float(np.median(seen.gsd_mm)) / 1000, misregistration_m) for seen in sightings]
+    tolerance_m = np.array(tolerances_m)[image]
+    points, edges = merge(sightings, tolerances_m)
+    edges = bridge_gaps(points, edges, pixel_m, samples.face, misregistration_m, _CORNER_GAP_M + 2 * misregistration_m)
     edges = prune(points, edges, np.maximum(SPUR_PX * pixel_m, 2 * tolerance_m) + samples.width_mm / 1000)
 
     piece = connected_labels(len(points), edges)
@@ -79,66 +79,73 @@ def find_cracks(
     distance, nearest = KDTree(np.concatenate(vertices)).query(points)
     rows = np.flatnonzero(distance <= 1.5 * tolerance_m + RAGGEDNESS_M)
     rows = rows[np.argsort(nearest[rows], kind="stable")]
-    worlds = np.split(to_world(np.concatenate(vertices)), starts[1:-1])
     return [
-        _measure(lines, world, nearest[own] - start, samples[own], sightings, scale_sigma)
-        for lines, world, start, own in zip(
-            outlines, worlds, starts, np.split(rows, np.searchsorted(nearest[rows], starts[1:-1])), strict=False
+        _measure(lines, nearest[own] - start, samples[own], sightings)
+        for lines, start, own in zip(
+            outlines, starts, np.split(rows, np.searchsorted(nearest[rows], starts[1:-1])), strict=False
         )
         if len(own)
     ]
 
 
-def _smoothed(line_uv: Array, pixel_m: float) -> Array:
+def _smoothed(line: Array, pixel_m: float) -> Array:
     step_m = 1.5 * pixel_m
-    return smooth_line(resample(line_uv, step_m), max(RAGGEDNESS_M, _STAIRCASE_PX * pixel_m) / step_m)
+    return smooth_line(resample(line, step_m), max(RAGGEDNESS_M, _STAIRCASE_PX * pixel_m) / step_m)
 
 
-def _measure(
-    lines_uv: list[Array],
-    world: Array,
-    vertex: Array,
-    samples: _Samples,
-    sightings: Sequence[Sighting],
-    scale_sigma: float,
-) -> Crack:
-    """`world` holds the lines' vertices end to end, and `vertex` says which is nearest to each sample."""
+def _measure(lines: list[Array], vertex: Array, samples: _Samples, sightings: Sequence[Sighting]) -> Crack:
+    """`vertex` says which of the lines' vertices, end to end, is nearest to each sample."""
     stretch_of_vertex: list[Array] = []
     lengths_m: list[float] = []
-    middles_uv = []
-    for line_uv, line in zip(lines_uv, np.split(world, np.cumsum([len(x) for x in lines_uv])[:-1]), strict=True):
+    middles = []
+    for line in lines:
         along = stations(line)
         count = max(1, round(along[-1] / STRETCH_M))
         position = along * count / max(along[-1], 1e-12)
         stretch_of_vertex.append(len(lengths_m) + np.minimum(position.astype(int), count - 1))
-        middles_uv.append(line_uv[np.searchsorted(position, np.arange(count) + 0.5).clip(0, len(line) - 1)])
+        middles.append(line[np.searchsorted(position, np.arange(count) + 0.5).clip(0, len(line) - 1)])
         lengths_m += [along[-1] / count] * count
     stretch = np.concatenate(stretch_of_vertex)[vertex]
 
-    # The error in millimetres grows with the pixel, and coarse views are biased too: the finest must dominate.
-    weight = samples.weight / samples.gsd_mm**4
+    # The error in millimetres grows with the pixel and the blur, and coarse views are biased too: the finest must
+    # dominate. It does so only where it shows the crack, so everything is first fused stretch by stretch.
+    softness = np.maximum(samples.blur_px / SHARP_PX, 1)
+    weight = samples.weight / (samples.gsd_mm * softness) ** 4
     total = np.bincount(stretch, weight, len(lengths_m))
     clean = np.bincount(stretch, samples.weight, len(lengths_m))
     measured = clean >= min(3, clean.max())
-    widths_mm = np.bincount(stretch, weight * samples.width_mm, len(lengths_m))[measured] / total[measured]
-    mean_mm = float(np.average(widths_mm, weights=np.array(lengths_m)[measured] + 1e-12))
-    gsd_mm = float(np.average(samples.gsd_mm, weights=weight))
 
+    def fused(values: Array) -> Array:
+        return np.bincount(stretch, weight * values, len(lengths_m))[measured] / total[measured]
+
+    def mean(values: Array) -> float:
+        return float(np.average(fused(values), weights=np.array(lengths_m)[measured] + 1e-12))
+
+    widths_mm, mean_mm, scale_sigma = fused(samples.width_mm), mean(samples.width_mm), mean(samples.scale_sigma)
+    resolution_mm, soft = mean(samples.gsd_mm * softness), mean(softness)
     widest = np.flatnonzero(stretch == np.flatnonzero(measured)[widths_mm.argmax()])
     best = widest[weight[widest].argmax()]
     best_view = sightings[samples.image[best]]
     images, counts = np.unique(samples.image, return_counts=True)
+    faces = np.zeros(len(lengths_m), int)
+    faces[stretch] = samples.face
+    stretches_on = np.bincount(faces[measured])
     return Crack(
-        lines_uv=lines_uv,
+        lines=lines,
+        faces=np.argsort(-stretches_on, kind="stable")[: np.count_nonzero(stretches_on)].tolist(),
         length_m=float(sum(lengths_m)),
         width_mean_mm=mean_mm,
         width_max_mm=max(float(np.percentile(widths_mm, 95)), mean_mm),
-        width_sigma_mm=float(np.linalg.norm([SIGMA_PX * gsd_mm, SIGMA_SHARE * mean_mm, scale_sigma * mean_mm])),
-        width_resolved=mean_mm >= RESOLVED_FROM_PX * gsd_mm,
-        widths_uv=np.concatenate(middles_uv)[measured],
+        width_sigma_mm=float(
+            np.linalg.norm([SIGMA_PX * resolution_mm, SIGMA_SHARE * soft * mean_mm, scale_sigma * mean_mm])
+        ),
+        width_resolved=mean_mm >= RESOLVED_FROM_PX * resolution_mm,
+        scale_sigma=scale_sigma,
+        widths_at=np.concatenate(middles)[measured],
+        widths_face=faces[measured],
         widths_mm=widths_mm,
-        confidence=float(samples.probability.mean()),
-        gsd_mm=gsd_mm,
+        confidence=mean(samples.probability),
+        gsd_mm=mean(samples.gsd_mm),
         n_views=len({sightings[i].source for i in images[counts >= min(5, counts.max())]}),
         source=best_view.source,
         chip=best_view.chips[samples.chip_index[best]],

@@ -1,4 +1,4 @@
-"""Centrelines as a graph of (N, 2) points and (E, 2) edges, and the repairs that make one crack one piece."""
+"""Centrelines as a graph of (N, D) points and (E, 2) edges, and the repairs that make one crack one piece."""
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -65,9 +65,10 @@ def prune(points: Array, edges: Array, spur_length: Array) -> Array:
         edges = chain_edges(kept)
 
 
-def bridge_gaps(points: Array, edges: Array, pixel_size: Array, slack: float = 0.0) -> Array:
+def bridge_gaps(points: Array, edges: Array, pixel_size: Array, face: Array, slack: float, corner_gap: float) -> Array:
     """Links free ends to other pieces that they point at. `slack` is how far two images may disagree.
 
+    Two ends on different faces are one crack going round a corner if they are within `corner_gap`.
     A long gap needs two ends that face each other, on pieces much longer than the gap.
     """
     degree = degrees(len(points), edges)
@@ -83,7 +84,8 @@ def bridge_gaps(points: Array, edges: Array, pixel_size: Array, slack: float = 0
     if not len(ends):
         return edges
 
-    nearby = KDTree(points[live]).query_ball_point(points[ends], END_TO_END_GAP_PX * pixel_size[ends] + 2 * slack)
+    reach = np.maximum(END_TO_END_GAP_PX * pixel_size[ends] + 2 * slack, corner_gap)
+    nearby = KDTree(points[live]).query_ball_point(points[ends], reach)
     end, target = np.repeat(ends, [len(found) for found in nearby]), live[np.concatenate(nearby)]
     apart = piece[end] != piece[target]
     end, target = end[apart], target[apart]
@@ -95,6 +97,7 @@ def bridge_gaps(points: Array, edges: Array, pixel_size: Array, slack: float = 0
         (gap_px <= ANY_DIRECTION_GAP_PX)
         | ((gap_px <= SIDE_GAP_PX) & (ahead > 0.7))
         | ((np.minimum(ahead, facing) > 0.7) & (norm(gap) <= 0.7 * shorter))
+        | ((face[end] != face[target]) & (degree[target] == 1) & (norm(gap) <= corner_gap))
     )
     cost = norm(gap) * (3 - ahead - 0.5 * facing)
     order = np.flatnonzero(allowed)[np.argsort(cost[allowed], kind="stable")]

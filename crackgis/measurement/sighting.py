@@ -1,4 +1,4 @@
-"""One image's crack pixels to measured centrelines on a face."""
+"""One image's crack pixels to measured centrelines on the structure."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,12 +13,25 @@ from crackgis.measurement.skeleton import Skeleton, skeleton_graph
 from crackgis.measurement.width import widths_px
 from crackgis.records import Sighting
 
-# (N, 2) pixels to their (N, 2) face coordinates and (N, 3) world positions.
+# (N, 2) pixels to the index of the face under each, or -1; and (3, N, 3) world positions on that face, of the pixel
+# itself and of those to its right and below it.
 Lift = Callable[[Array], tuple[Array, Array]]
 
+NEIGHBOURS_PX = np.array([[(0, 0)], [(1, 0)], [(0, 1)]])
 CHIP_PX = 256
 _SHORTEST_PIECE_PX = 8
 _TANGENT_SIGMA_PX = 3.0
+_LONGEST_STEP_PX = 8
+
+
+def level_lift(to_plan: Callable[[Array], Array]) -> Lift:
+    """For an image of one level face, given its mapping to metres."""
+
+    def lift(pixels: Array) -> tuple[Array, Array]:
+        plan = to_plan((pixels + NEIGHBOURS_PX).reshape(-1, 2))
+        return np.zeros(len(pixels), int), np.pad(plan, ((0, 0), (0, 1))).reshape(3, -1, 3)
+
+    return lift
 
 
 def trace(rows: Array, columns: Array) -> Skeleton:
@@ -57,25 +70,27 @@ def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift:
             if degree[end] > 2:
                 weight[run[away < 6 + 1.5 * max(width_px[end], width_px[run].max())]] = 1e-3
 
-    (uv, _, _), (world, world_x, world_y) = (
-        np.split(part, 3) for part in lift(np.concatenate([points, points + (1, 0), points + (0, 1)]))
-    )
+    face, (world, world_x, world_y) = lift(points)
     # On the surface a pixel is a parallelogram. Its height over the crack's direction scales the width.
     step_x, step_y = world_x - world, world_y - world
     gsd_mm = 1000 * norm(np.cross(step_x, step_y)) / norm(step_x * along[:, :1] + step_y * along[:, 1:]).clip(1e-12)
     on_face = gsd_mm > 0  # NaN where a ray misses
     edges = chain_edges(runs)
-    edges = (np.cumsum(on_face) - 1)[edges[on_face[edges].all(axis=1)]]
+    # Where one face hides another, neighbouring pixels are far apart.
+    reach_m = _LONGEST_STEP_PX * np.maximum(norm(step_x), norm(step_y))[edges].max(axis=1)
+    edges = edges[on_face[edges].all(axis=1) & (norm(world[edges[:, 0]] - world[edges[:, 1]]) < reach_m)]
+    on_face = np.isin(np.arange(len(points)), edges)
+    edges = (np.cumsum(on_face) - 1)[edges]
     if not len(edges):
         return None
-    points, uv, width_mm, weight, gsd_mm, probability = (
-        values[on_face] for values in (points, uv, width_px * gsd_mm, weight, gsd_mm, probability)
+    points, world, face, width_mm, weight, gsd_mm, probability = (
+        values[on_face] for values in (points, world, face, width_px * gsd_mm, weight, gsd_mm, probability)
     )
     piece = connected_labels(len(points), edges)
     by_width = np.lexsort((width_mm * weight, piece))
     widest = by_width[np.cumsum(np.bincount(piece)) - 1]
     chips = [_chip(rgb, point) for point in points[widest]]
-    return Sighting(source, uv, edges, width_mm, weight, gsd_mm, probability, piece, chips)
+    return Sighting(source, world, face, edges, width_mm, weight, gsd_mm, probability, piece, chips)
 
 
 def _chip(rgb: Array, centre_xy: Array) -> bytes:

@@ -21,6 +21,10 @@ _THUMBNAIL_SIDE_PX = 16_000
 Tile = tuple[Window, Array, Array]  # its place, (H, W, 3) colours and (H, W) 0 or 1 for where there are any
 
 
+def image_path(output: Path, face_index: int) -> Path:
+    return output.with_suffix(f".F{face_index + 1}.tif" if face_index else ".ortho.tif")
+
+
 def thumbnail_reduction(width: int, height: int) -> int:
     return int(np.ceil(max(np.sqrt(width * height / THUMBNAIL_PIXELS), max(width, height) / _THUMBNAIL_SIDE_PX)))
 

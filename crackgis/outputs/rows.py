@@ -7,37 +7,44 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from crackgis.arrays import Array, norm
 from crackgis.assessment.severity import STANDARD, grade
-from crackgis.outputs.schema import FACE_ID, FORMAT_VERSION, Row
-from crackgis.records import Crack, PhotoRow, Picture, Survey
+from crackgis.geometry.face import Face
+from crackgis.outputs.schema import FORMAT_VERSION, Row
+from crackgis.records import Crack, MappedFace, PhotoRow, Picture, Survey
 
 
 def survey_rows(survey: Survey, output: Path, provenance: Row) -> dict[str, list[Row]]:
     """`provenance` holds the `survey` table's versions, options and fingerprint."""
-    cracks = sorted(survey.cracks, key=lambda crack: tuple(crack.widths_uv.mean(axis=0)))
+
+    def place(crack: Crack) -> tuple[float, ...]:
+        return crack.faces[0], *survey.faces[crack.faces[0]].face.to_face(crack.widths_at).mean(axis=0)
+
+    cracks = sorted(survey.cracks, key=place)
     named = {crack_id(number): crack for number, crack in enumerate(cracks, 1)}
     datum = survey.frame.crs.datum
     return {
         "cracks": [_crack_row(name, crack, survey) for name, crack in named.items()],
         "widths": [
-            {"geometry": point, "crack_id": name, "width_mm": width_mm}
+            {"geometry": point, "crack_id": name, "width_mm": width_mm, "face_id": face_id(face)}
             for name, crack in named.items()
-            for point, width_mm in zip(
-                shapely.points(survey.face.to_world(crack.widths_uv)), crack.widths_mm.round(3).tolist(), strict=True
+            for point, width_mm, face in zip(
+                shapely.points(crack.widths_at), crack.widths_mm.round(3).tolist(), crack.widths_face, strict=True
             )
         ],
         "photos": [_photo_row(photo) for photo in sorted(survey.photos, key=lambda photo: photo.name)],
-        "faces": [_face_row(survey, output)],
+        "faces": [_face_row(i, mapped, survey, output) for i, mapped in enumerate(survey.faces)],
         "coverage": [
             {
-                "geometry": _lifted(part.polygon_uv, survey),
-                "face_id": FACE_ID,
+                "geometry": _lifted(part.polygon_uv, mapped.face),
+                "face_id": face_id(i),
                 "gsd_mm": round(part.gsd_mm, 3),
                 "min_width_mm": round(part.min_width_mm, 3),
                 "n_views": part.n_views,
                 "area_m2": part.polygon_uv.area,
             }
-            for part in survey.coverage
+            for i, mapped in enumerate(survey.faces)
+            for part in mapped.coverage
         ],
         "survey": [
             {
@@ -59,28 +66,45 @@ def crack_id(number: int) -> str:
     return f"C{number:04}"
 
 
-def _lifted(geometry_uv: shapely.Geometry, survey: Survey) -> shapely.Geometry:
-    return shapely.transform(shapely.force_3d(geometry_uv), lambda uv: survey.face.to_world(uv[:, :2]), include_z=True)
+def face_id(index: int) -> str:
+    return f"F{index + 1}"
+
+
+def _lifted(geometry_uv: shapely.Geometry, face: Face) -> shapely.Geometry:
+    if face.radius_m is not None:  # or a side would cut through the pier
+        geometry_uv = shapely.segmentize(geometry_uv, abs(face.radius_m) / 8)
+    return shapely.transform(shapely.force_3d(geometry_uv), lambda uv: face.to_world(uv[:, :2]), include_z=True)
+
+
+def _corners(line: Array, tolerance_m: float) -> Array:
+    """Which vertices to keep. Shapely simplifies in plan, where a vertical crack is a point."""
+    kept = np.ones(len(line), bool)
+    for stride in (1, 2):
+        middle = np.arange(stride, len(line) - stride, 2 * stride)
+        kept[middle] = norm(line[middle] - (line[middle - stride] + line[middle + stride]) / 2) > tolerance_m
+    return kept
 
 
 def _crack_row(name: str, crack: Crack, survey: Survey) -> Row:
     # Graded as stored, so that a query on the width gives the same grade.
     width_max_mm, width_sigma_mm = round(crack.width_max_mm, 3), round(crack.width_sigma_mm, 3)
     graded = grade(width_max_mm, width_sigma_mm)
-    lines = shapely.simplify([shapely.LineString(line) for line in crack.lines_uv], 5e-5 * crack.gsd_mm)
+    lines = [line[_corners(line, 5e-5 * crack.gsd_mm)] for line in crack.lines]
     return {
-        "geometry": _lifted(shapely.multilinestrings(lines), survey),
+        "geometry": shapely.MultiLineString(lines),
         "crack_id": name,
         "length_m": round(crack.length_m, 4),
         "width_mean_mm": round(crack.width_mean_mm, 3),
         "width_max_mm": width_max_mm,
         "width_sigma_mm": width_sigma_mm,
         "width_resolved": crack.width_resolved,
+        "scale_sigma_percent": None if survey.scale_sigma is None else round(100 * crack.scale_sigma, 2),
         "severity": graded.severity,
         "severity_label": graded.label,
         "borderline": graded.borderline,
-        "face_id": FACE_ID,
-        "face": survey.face.kind,
+        "face_id": face_id(crack.faces[0]),
+        "face": survey.faces[crack.faces[0]].face.kind,
+        "other_face_ids": ",".join(map(face_id, crack.faces[1:])) or None,
         "origin": "model",
         "confidence": round(crack.confidence, 3),
         "gsd_mm": round(crack.gsd_mm, 3),
@@ -93,7 +117,8 @@ def _crack_row(name: str, crack: Crack, survey: Survey) -> Row:
 
 
 def _photo_row(photo: PhotoRow) -> Row:
-    numbers = dict(zip(("yaw", "pitch", "roll"), photo.angles, strict=True), range_m=photo.range_m, gsd_mm=photo.gsd_mm)
+    numbers = dict(zip(("yaw", "pitch", "roll"), photo.angles, strict=True))
+    numbers |= {"range_m": photo.range_m, "gsd_mm": photo.gsd_mm, "blur_px": photo.blur_px}
     return {
         "geometry": None if photo.world is None else shapely.Point(photo.world),
         "photo": photo.name,
@@ -104,21 +129,20 @@ def _photo_row(photo: PhotoRow) -> Row:
     }
 
 
-def _face_row(survey: Survey, output: Path) -> Row:
-    parts = [part.polygon_uv for part in survey.coverage]
+def _face_row(index: int, mapped: MappedFace, survey: Survey, output: Path) -> Row:
+    parts, face, image = [part.polygon_uv for part in mapped.coverage], mapped.face, mapped.image
     outline = shapely.union_all(parts, grid_size=1e-4)
-    image = survey.image
     return {
-        "geometry": _lifted(outline if outline.geom_type == "Polygon" else outline.convex_hull, survey),
-        "face_id": FACE_ID,
-        "face": survey.face.kind,
+        "geometry": _lifted(outline if outline.geom_type == "Polygon" else outline.convex_hull, face),
+        "face_id": face_id(index),
+        "face": face.kind,
         "area_m2": float(np.sum(shapely.area(parts))),
-        "shape": "plane",
-        "frame": json.dumps({"crs": survey.frame.crs.to_wkt(), **survey.face.describe()}),
+        "shape": "plane" if face.radius_m is None else "cylinder",
+        "frame": json.dumps({"crs": survey.frame.crs.to_wkt(), **face.describe()}),
         "image": _relative(image.content, output.parent) if image and isinstance(image.content, Path) else None,
         "image_transform": _transform(image),
-        "thumbnail": survey.thumbnail.content,
-        "thumbnail_transform": _transform(survey.thumbnail),
+        "thumbnail": mapped.thumbnail.content,
+        "thumbnail_transform": _transform(mapped.thumbnail),
     }
 
 

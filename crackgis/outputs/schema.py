@@ -2,9 +2,8 @@
 
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 REVIEWS = ("unreviewed", "confirmed", "rejected", "sealed")
-FACE_ID = "F1"
 
 Row = dict[str, Any]  # field values, with a GeoJSON-like or shapely geometry under "geometry"
 
@@ -18,11 +17,13 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "width_max_mm": "float",
             "width_sigma_mm": "float",
             "width_resolved": "bool",
+            "scale_sigma_percent": "float",
             "severity": "int32",
             "severity_label": "str",
             "borderline": "bool",
             "face_id": "str",
             "face": "str",
+            "other_face_ids": "str",
             "type": "str",
             "angle_deg": "float",
             "origin": "str",
@@ -38,7 +39,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "offset_m": "float",
         },
     ),
-    "widths": ("3D Point", {"crack_id": "str", "width_mm": "float"}),
+    "widths": ("3D Point", {"crack_id": "str", "width_mm": "float", "face_id": "str"}),
     "photos": (
         "3D Point",
         {
@@ -51,6 +52,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "roll": "float",
             "range_m": "float",
             "gsd_mm": "float",
+            "blur_px": "float",
         },
     ),
     "faces": (

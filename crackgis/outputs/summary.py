@@ -11,13 +11,25 @@ _COUNTED = "FROM cracks WHERE review IS NOT 'rejected'"
 
 
 @dataclass(frozen=True)
+class FaceSummary:
+    face_id: str
+    face: str
+    shape: str
+    area_m2: float
+    image: Path | None
+    cracks: int = 0
+    length_m: float = 0.0
+
+
+@dataclass(frozen=True)
 class Summary:
     """Rejected cracks count nowhere."""
 
     output: Path
-    image: Path | None
+    image: Path | None  # of the largest face
     already_done: bool  # nothing was run: the file already held this result
-    face: str
+    face: str  # the largest's kind
+    faces: list[FaceSummary]
     photos_used: int
     skipped: dict[str, str]  # file: reason
     cracks: int
@@ -35,7 +47,14 @@ class Summary:
 
 
 def read_summary(path: Path, already_done: bool = False) -> Summary:
-    (survey,), (face,) = query(path, "SELECT * FROM survey"), query(path, "SELECT face, image FROM faces LIMIT 1")
+    (survey,) = query(path, "SELECT * FROM survey")
+    by_face = {
+        row[0]: row[1:] for row in query(path, f"SELECT face_id, count(*), total(length_m) {_COUNTED} GROUP BY 1")
+    }
+    faces = [
+        FaceSummary(name, kind, shape, area_m2, image and (path.parent / image).resolve(), *by_face.get(name, ()))
+        for name, kind, shape, area_m2, image in query(path, "SELECT face_id, face, shape, area_m2, image FROM faces")
+    ]
     (total,) = query(
         path,
         "SELECT count(*) n, total(length_m) length_m, max(width_max_mm) widest_mm, crack_id, "
@@ -50,9 +69,10 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
             covered_m2, min_width_mm = covered_m2 + part["area_m2"], part["min_width_mm"]
     return Summary(
         output=path,
-        image=(path.parent / face["image"]).resolve() if face["image"] else None,
+        image=faces[0].image,
         already_done=already_done,
-        face=face["face"],
+        face=faces[0].face,
+        faces=faces,
         photos_used=query(path, "SELECT count(*) FROM photos WHERE status = 'used'")[0][0],
         skipped={row[0]: row[1] for row in query(path, "SELECT photo, reason FROM photos WHERE status = 'skipped'")},
         cracks=total["n"],
@@ -84,7 +104,8 @@ def in_words(summary: Summary) -> str:
     s = summary
     source = counted(s.photos_used, "photo") if s.photos_used else "the orthomosaic"
     lines = [f"Already done: {s.output.name} holds the result of these inputs and options.", ""] * s.already_done
-    lines.append(f"Mapped a {s.face} from {source}. Scale comes from {s.scale_source}.")
+    what = counted(len(s.faces), "face") if s.faces[1:] else f"a {_kind(s.faces[0])}"
+    lines.append(f"Mapped {what} from {source}. Scale comes from {s.scale_source}.")
     if s.gsd_mm is None:
         lines.append("No part of it could be searched for cracks. That does not mean that it is sound.")
     else:
@@ -94,6 +115,9 @@ def in_words(summary: Summary) -> str:
             "would be missed."
         )
         lines += ["", f"Found {counted(s.cracks, 'crack')}" + (f", {s.length_m:,.2f} m in all." if s.cracks else ".")]
+    for face in s.faces if s.faces[1:] else ():
+        found = f"{counted(face.cracks, 'crack'):>13}{face.length_m:10,.2f} m"
+        lines.append(f"  {face.face_id:4}{_kind(face):13}{face.area_m2:8,.1f} m2{found}")
     if s.by_severity:
         lines.append(f"By greatest width ({STANDARD}):")
         for severity, (count, length_m) in sorted(s.by_severity.items(), reverse=True):
@@ -106,4 +130,8 @@ def in_words(summary: Summary) -> str:
     lines += [line for warning in s.warnings for line in ("", f"Note: {warning}")]
     lines += skipped_lines(s.skipped)
     lines += ["", "Open in QGIS, and review each crack before you sign:", f"  {s.output}"]
-    return "\n".join(lines + [f"  {s.image}"] * bool(s.image))
+    return "\n".join(lines + [f"  {face.image}" for face in s.faces if face.image])
+
+
+def _kind(face: FaceSummary) -> str:
+    return face.face if face.shape == "plane" else f"round {face.face}"

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from crackgis.arrays import Array, apply_affine
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import WGS84, LocalFrame
-from crackgis.simulation.scene import Cracking, Optics, make_scene
+from crackgis.simulation.scene import Cracking, Optics, at_every_pixel, make_scene
 from crackgis.simulation.truth import Truth, true_cracks
 
 _WINDOW_PX = 2048
@@ -62,6 +62,6 @@ def write_orthomosaic(path: Path, mosaic: Mosaic) -> Truth:
                 return apply_affine(~to_map, frame.to_map(uv, crs))
 
             size = window.width + 2 * _RIM_PX, window.height + 2 * _RIM_PX
-            rgb = scene.render(rng, size, to_uv, to_pixels, mosaic.optics)
+            rgb = mosaic.optics.record(rng, scene.light(at_every_pixel(to_uv, size), to_pixels, pixel_m))
             raster.write(rgb[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX].transpose(2, 0, 1), window=window)
-    return Truth(frame, true_cracks(scene, Face()))
+    return Truth(frame, true_cracks(scene, Face().to_world, lambda uv: "deck"))

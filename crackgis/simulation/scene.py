@@ -13,7 +13,6 @@ from crackgis.simulation.texture import concrete_albedo
 
 _CLEARANCE_M = 0.08  # between separate cracks
 _MOTTLE_PX = 5  # the size of the unrepeated texture's pixels, in the camera's
-_NODE_PX = 16
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,14 @@ class Optics:
     blur_px: float = 0.7
     noise_levels: float = 2.0
     gamma: float = 1.35
+
+    def record(self, rng: np.random.Generator, light: Array, exposure: float = 1.0, vignetting: float = 0.0) -> Array:
+        """(H, W, 3) uint8 from the relative brightness that reaches each pixel."""
+        y, x = (2 * vignetting * np.linspace(-0.5, 0.5, side, dtype=np.float32) ** 2 for side in light.shape)
+        light = cv2.GaussianBlur(light, (0, 0), self.blur_px) * (np.float32(exposure) * (1 - y[:, None] - x))
+        grey = 165 * cv2.pow(light.clip(0), 1 / self.gamma)
+        grey += self.noise_levels * rng.standard_normal(grey.shape, dtype=np.float32)
+        return cv2.merge([cv2.convertScaleAbs(grey.clip(0), alpha=tint) for tint in (1.02, 1.0, 0.95)])
 
 
 @dataclass(frozen=True)
@@ -49,64 +56,60 @@ class Mark:
 
 @dataclass(frozen=True)
 class Scene:
-    pixel_m: float
+    pixel_m: float  # of the texture
     corner_uv: Array
     mottle: Array
     fine: Array
     cracks: list[Mark]
     joints: list[Mark]
 
-    def render(
-        self,
-        rng: np.random.Generator,
-        size: tuple[int, int],
-        to_uv: Callable[[Array], Array],
-        to_pixels: Callable[[Array], Array],
-        optics: Optics,
-        exposure: float = 1.0,
-        vignetting: float = 0.0,
-    ) -> Array:
-        """(H, W, 3) uint8 for an image of `size` (width, height) with the given mapping."""
-        width, height = size
-        shape = height // _NODE_PX + 3, width // _NODE_PX + 3
-        nodes = (np.indices(shape)[::-1].reshape(2, -1).T - 0.5) * _NODE_PX - 0.5
-        uv = to_uv(nodes)
-
-        def dense(values: Array) -> Array:
-            grown = cv2.resize(values.reshape(*shape, -1).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
-            return grown[_NODE_PX : _NODE_PX + height, _NODE_PX : _NODE_PX + width]
-
-        texels = dense((uv - self.corner_uv) / self.pixel_m)
+    def light(self, uv: Array, to_pixels: Callable[[Array], Array], pixel_m: float) -> Array:
+        """Relative brightness in an image whose pixels, about `pixel_m` across, show the (H, W, 2) spots `uv`."""
+        texels = (uv - self.corner_uv.astype(np.float32)) / np.float32(self.pixel_m)
         light = remap(self.mottle, texels / _MOTTLE_PX, border=cv2.BORDER_REFLECT)
         light *= remap(self.fine, texels, border=cv2.BORDER_REFLECT)
-        light *= dense(exposure * (1 - vignetting * 2 * ((nodes / size - 0.5) ** 2).sum(axis=1)))
-        low, high = np.nanmin(uv, axis=0), np.nanmax(uv, axis=0)
+        if pixel_m < self.pixel_m / 2:  # a closer look shows finer grain
+            light *= remap(self.fine, texels * 4, border=cv2.BORDER_REFLECT)
+        low, high = np.nanmin(uv[::16, ::16], axis=(0, 1)), np.nanmax(uv[::16, ::16], axis=(0, 1))
+        low, high = low - 32 * pixel_m, high + 32 * pixel_m
         for mark in self.cracks + self.joints:
             if any(((r.centre > low) & (r.centre < high)).all(axis=1).any() for r in mark.ribbons):
-                self._darken(light, mark, to_pixels)
-        grey = 165 * cv2.pow(cv2.GaussianBlur(light, (0, 0), optics.blur_px).clip(0), 1 / optics.gamma)
-        grey += optics.noise_levels * rng.standard_normal(grey.shape, dtype=np.float32)
-        return cv2.merge([cv2.convertScaleAbs(grey.clip(0), alpha=tint) for tint in (1.02, 1.0, 0.95)])
+                self._darken(light, mark, to_pixels, pixel_m)
+        return light
 
-    def _darken(self, light: Array, mark: Mark, to_pixels: Callable[[Array], Array]) -> None:
+    def _darken(self, light: Array, mark: Mark, to_pixels: Callable[[Array], Array], pixel_m: float) -> None:
         """Works within the mark's own box, so that its cost does not grow with the frame."""
         pixels = to_pixels(np.concatenate([ribbon.centre for ribbon in mark.ribbons]))
         pixels = pixels[np.isfinite(pixels[:, 0])]
         if not len(pixels):
             return
-        margin = 10 + 2 * max(ribbon.width.max() for ribbon in mark.ribbons) / self.pixel_m
+        margin = 10 + 2 * max(ribbon.width.max() for ribbon in mark.ribbons) / pixel_m
         low, high = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0, light.shape[::-1]).astype(
             int
         )
         box = light[low[1] : high[1], low[0] : high[0]]
         coverage = np.zeros((box.shape[0] + 2, box.shape[1] + 2), np.float32)
         for ribbon in mark.ribbons:
-            add_coverage(coverage, ribbon, self.pixel_m, lambda uv: to_pixels(uv) - low + 1)
+            add_coverage(coverage, ribbon, pixel_m, lambda uv: to_pixels(uv) - low + 1)
         box *= 1 - mark.darkness * np.minimum(coverage[1:-1, 1:-1], 1)
 
 
-def make_scene(rng: np.random.Generator, size_m: Array, margin_m: float, pixel_m: float, cracking: Cracking) -> Scene:
-    """Cracks lie between (0, 0) and `size_m`; the concrete runs on for `margin_m` all round."""
+def at_every_pixel(mapping: Callable[[Array], Array], size: tuple[int, int], node_px: int = 16) -> Array:
+    """(H, W, D) float32: a smooth function of pixels, exact at nodes and bilinear between them."""
+    width, height = size
+    shape = height // node_px + 3, width // node_px + 3
+    values = mapping((np.indices(shape)[::-1].reshape(2, -1).T - 0.5) * node_px - 0.5)
+    grown = cv2.resize(values.reshape(*shape, -1).astype(np.float32), None, fx=node_px, fy=node_px)
+    return grown[node_px : node_px + height, node_px : node_px + width]
+
+
+def make_scene(
+    rng: np.random.Generator, size_m: Array, margin_m: float, pixel_m: float, cracking: Cracking, zoom: float = 1.0
+) -> Scene:
+    """Cracks lie between (0, 0) and `size_m`, fine enough for pixels `zoom` times smaller than `pixel_m`.
+
+    The concrete runs on for `margin_m` all round.
+    """
     columns, rows = ((size_m + 2 * margin_m) / pixel_m / _MOTTLE_PX).astype(int) + 1
     fine = cracking.fine_texture
     if fine is None:
@@ -120,7 +123,7 @@ def make_scene(rng: np.random.Generator, size_m: Array, margin_m: float, pixel_m
     for _ in range(20 * wanted):
         if len(cracks) == wanted:
             break
-        crack = _crack(rng, size_m, pixel_m, cracking)
+        crack = _crack(rng, size_m, pixel_m / zoom, cracking)
         outline = shapely.MultiLineString([ribbon.centre[::8] for ribbon in crack.ribbons])
         if shapely.box(0, 0, *size_m).contains(outline) and not shapely.intersects(outline, taken).any():
             cracks.append(crack)
@@ -129,7 +132,7 @@ def make_scene(rng: np.random.Generator, size_m: Array, margin_m: float, pixel_m
     joints = []
     if cracking.joint_spacing_m:
         for u in np.arange(rng.random() * cracking.joint_spacing_m, size_m[0], cracking.joint_spacing_m):
-            centre = resample(np.array([(u, -margin_m), (u + 0.03, size_m[1] + margin_m)]), pixel_m / 2)
+            centre = resample(np.array([(u, -margin_m), (u + 0.03, size_m[1] + margin_m)]), pixel_m / zoom / 2)
             line = Ribbon(centre, np.full(len(centre), rng.uniform(0.001, 0.004)), np.zeros(len(centre)))
             joints.append(Mark([line], rng.uniform(0.2, 0.5)))
     return Scene(pixel_m, np.full(2, -margin_m), mottle, fine, cracks, joints)

@@ -1,5 +1,6 @@
 """A simulation's known answer, and the score of a GeoPackage against it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, line_length, resample
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.face import Face
 from crackgis.geometry.frames import LocalFrame
 from crackgis.outputs.geopackage import read_layer
 from crackgis.simulation.scene import Scene
@@ -23,6 +23,7 @@ class TrueCrack:
     lines: list[Array]  # world
     length_m: float
     width_mean_mm: float
+    face: str  # the kind that most of it lies on
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,19 @@ class Score:
     width_error_mm: float  # mean absolute
     width_bias_mm: float
     within_two_sigma: float
+    sigma_mm: float  # the median
+    right_face: float
     position_error_m: float  # 95th percentile of distance from a reported line to its true one
 
 
-def true_cracks(scene: Scene, face: Face) -> list[TrueCrack]:
+def true_cracks(scene: Scene, to_world: Callable[[Array], Array], kind: Callable[[Array], str]) -> list[TrueCrack]:
     cracks = []
     for mark in scene.cracks:
-        lines = [face.to_world(ribbon.centre) for ribbon in mark.ribbons]
+        lines = [to_world(ribbon.centre) for ribbon in mark.ribbons]
         lengths_m = [line_length(line) for line in lines]
         width_m = np.average([ribbon.width.mean() for ribbon in mark.ribbons], weights=lengths_m)
-        cracks.append(TrueCrack(lines, sum(lengths_m), 1000 * float(width_m)))
+        face = kind(np.concatenate([ribbon.centre for ribbon in mark.ribbons]))
+        cracks.append(TrueCrack(lines, sum(lengths_m), 1000 * float(width_m), face))
     return cracks
 
 
@@ -70,7 +74,7 @@ def score(geopackage: Path, truth: Truth) -> Score:
     # Each feature belongs to the true crack that most of it lies on.
     feature_owner = np.array([np.bincount(owner[mapped_id == i] + 1).argmax() - 1 for i in range(len(rows))])
 
-    real_points, single, length_errors, width_errors_mm, sigmas_mm = 0, [], [], [], []
+    real_points, single, length_errors, width_errors_mm, sigmas_mm, right_faces = 0, [], [], [], [], []
     for i, crack in enumerate(truth.cracks):
         real_points += min((owner == i).sum(), 1.05 * (true_id == i).sum())
         if near_true[true_id == i].mean() < 0.5:
@@ -83,6 +87,7 @@ def score(geopackage: Path, truth: Truth) -> Score:
             width_mm = np.average([row["width_mean_mm"] for row in features], weights=lengths_m)
             width_errors_mm.append(width_mm - crack.width_mean_mm)
             sigmas_mm.append(features[int(np.argmax(lengths_m))]["width_sigma_mm"])
+            right_faces.append(features[int(np.argmax(lengths_m))]["face"] == crack.face)
     near_m = distance_m[distance_m <= 3 * MATCH_WITHIN_M]
     return Score(
         found=float(near_true.mean()),
@@ -92,6 +97,8 @@ def score(geopackage: Path, truth: Truth) -> Score:
         width_error_mm=float(np.abs(width_errors_mm).mean()),
         width_bias_mm=float(np.mean(width_errors_mm)),
         within_two_sigma=float(np.mean(np.abs(width_errors_mm) <= 2 * np.array(sigmas_mm))),
+        sigma_mm=float(np.median(sigmas_mm)),
+        right_face=float(np.mean(right_faces)),
         position_error_m=float(np.percentile(near_m, 95)) if len(near_m) else np.inf,
     )
 

@@ -1,0 +1,111 @@
+"""What the user must know before trusting a survey's numbers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from crackgis.assessment.severity import MODERATE_FROM_MM
+from crackgis.engine.options import Options
+from crackgis.engine.orientation import Orientation
+from crackgis.geometry.bundle import SOLVED_FOCAL_SIGMA
+from crackgis.geometry.coverage import SMALLEST_CRACK_PX, Coverage
+from crackgis.geometry.views import COARSEST_SEARCHED_MM
+from crackgis.outputs.summary import counted
+from crackgis.records import Photo, Survey
+
+BLURRED_FROM_PX = 1.8
+
+
+def scale_source(oriented: Orientation, photos: Sequence[Photo], options: Options) -> str:
+    """That of most photos."""
+    placed = oriented.placement.placed
+    imported = any(each.source == "imported" for each in placed.values())
+    if np.mean([each.scale.from_range for each in placed.values()]) > 0.5:
+        return "the distance given" if options.distance else "the laser range"
+    if imported and not oriented.anchor_fitted:
+        return "the imported poses"
+    fixes = f"{'RTK' if any(photos[i].rtk == 'fixed' for i in placed) else 'plain GNSS'} positions"
+    return f"the imported poses, fitted to {fixes}" if imported else f"image matches and {fixes}"
+
+
+def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mapping[int, float]) -> Iterator[str]:
+    placed, tags = oriented.placement.placed, oriented.tags
+    has_rtk = any(photos[i].rtk == "fixed" for i in placed)
+    imported = any(each.source == "imported" for each in placed.values())
+    yield from oriented.warnings
+    if doubtful := [sigma for i in placed if (sigma := oriented.scale_sigma_of(i)) > 0.02]:
+        where = "every size" if len(doubtful) == len(placed) else f"sizes from {counted(len(doubtful), 'photo')}"
+        remedy = "Fly a wider block of overlapping photos" + ("." if has_rtk else ", with RTK.")
+        yield f"The scale is uncertain: {where} may be out by {200 * max(doubtful):.0f}%. {remedy}"
+    if (misfit := max(abs(each.scale.range_misfit) for each in placed.values())) > 0.1:
+        yield (
+            f"The laser range or --distance differs by {misfit:.0%} from the range that the photos "
+            "and their positions give. Check it."
+        )
+    if oriented.frame.crs.geodetic_crs is None:
+        yield "The survey is on a local grid, and has no place on a map. Name the poses' CRS with --input-crs."
+    elif not has_rtk and (not imported or oriented.anchor_fitted):
+        yield "There is no RTK fix, so the whole map may be a few metres from its true place."
+    if imported and not oriented.anchor_fitted and not has_rtk:
+        yield "No RTK fix confirms the imported poses, so sizes are only as true as their own control."
+    if oriented.anchor_fitted and not tags.has_fix.any() and not tags.has_angles.any():
+        yield "Nothing says which way is up, so the camera is taken to look down. Any face may be called a deck."
+    if spots := sum(each.source == "tags" for each in placed.values()):
+        yield (
+            f"Placed by tags alone, for want of a match: {counted(spots, 'photo')}. Unless it is known, their surface "
+            "is taken to be level or upright, and a crack may be cut or repeated where they meet."
+        )
+    if any(each.focal_sigma > SOLVED_FOCAL_SIGMA for each in placed.values()):
+        yield (
+            "The lens has no calibration in its tags, and this flight cannot solve one. So the scale of oblique views "
+            "is uncertain, and a face may lie a percent or two of the range too near or far. Oblique photos solve it."
+        )
+    adjusted = np.array([each.camera.centre for each in placed.values() if each.source == "adjusted"])
+    if len(adjusted) > 2 and not imported:
+        lengths = np.linalg.svd(adjusted - adjusted.mean(axis=0), compute_uv=False) / np.sqrt(len(adjusted))
+        if lengths[1] < 0.03 * np.median(oriented.placement.ties.range_m):
+            yield (
+                "The photos lie along one straight line, so only the gimbal says how the surface is turned about it. "
+                "Sizes hold, but positions may be out by 2% of the range for each degree. Add a second strip."
+            )
+    if idle := sum(not oriented.views_of(i) for i in placed):
+        yield f"Placed, but showing no face of the structure: {counted(idle, 'photo')}."
+    for what, found in (
+        ("ground or background", oriented.set_aside.background),
+        ("traffic", oriented.set_aside.traffic),
+    ):
+        if found:
+            yield f"Taken for {what}, and not searched: {counted(len(found), 'surface')}."
+    if blurred := sum(blur_px >= BLURRED_FROM_PX for blur_px in blurs_px.values()):
+        yield f"Blurred: {counted(blurred, 'photo')} (blur_px in the photos layer). The coverage layer allows for it."
+
+
+def cautions(survey: Survey) -> Iterator[str]:
+    """What keeps "nothing found" from meaning "sound"."""
+    parts = [part for face in survey.faces for part in face.coverage]
+    yield from resolution_notes(parts)
+    unsearched_m2 = sum(part.polygon_uv.area for part in parts if not part.n_views)
+    if 0.02 < unsearched_m2 / sum(part.polygon_uv.area for part in parts) < 1:
+        yield (
+            f"{unsearched_m2:,.1f} m2 was photographed but not searched, being off the surface, "
+            "too coarse, or taken for sky, water or vegetation. It is hatched in the coverage layer."
+        )
+    if survey.date is None:
+        yield "The survey's date is unknown. Give it with --date YYYY-MM-DD."
+
+
+def resolution_notes(parts: Sequence[Coverage]) -> Iterator[str]:
+    parts = sorted(parts, key=lambda part: part.min_width_mm)
+    areas_m2 = np.array([part.polygon_uv.area for part in parts])
+    typical = parts[int(np.searchsorted(areas_m2.cumsum(), areas_m2.sum() / 2))]
+    if typical.min_width_mm > MODERATE_FROM_MM:
+        verdict = (
+            f"Pixels over {COARSEST_SEARCHED_MM:.0f} mm are not searched. "
+            if typical.gsd_mm > COARSEST_SEARCHED_MM
+            else f"A crack under {typical.min_width_mm:.2f} mm is likely to be missed. "
+        )
+        yield (
+            f"Fine cracks cannot be seen at this resolution ({typical.gsd_mm:,.2f} mm per pixel). {verdict}"
+            f"The first grade's limit of {MODERATE_FROM_MM:.1f} mm needs sharp pixels of "
+            f"{MODERATE_FROM_MM / SMALLEST_CRACK_PX:.1f} mm or finer: fly closer, or use a longer lens."
+        )

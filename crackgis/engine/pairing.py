@@ -1,0 +1,143 @@
+"""Glancing at every photo at reduced size, and matching it with its neighbours."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from crackgis.arrays import Array, connected_labels, shrunk
+from crackgis.engine.tasks import Workers, task
+from crackgis.errors import UnusableFile
+from crackgis.geometry.agreement import DETAIL_SIDE_PX
+from crackgis.geometry.block import rough_block
+from crackgis.geometry.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
+from crackgis.geometry.placement import groups
+from crackgis.geometry.priors import Priors
+from crackgis.geometry.views import CELL_PX, Look
+from crackgis.inputs.pixels import decode
+from crackgis.measurement.blur import blur_at
+from crackgis.records import Photo
+from crackgis.segmentation.structure import REDUCTION, structure_cells
+
+QUICK_SIDE_PX, _CAREFUL_SIDE_PX = 700, 1600
+_FIRM_MATCHES = 40
+_PLAINLY_SOFTER = 1.6  # times the usual blur
+_NEAR_IN_TIME = 3  # photos
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Glance:
+    thumbnail: Array
+    built: Array | None  # the structure filter's flags
+    detail: Array  # see `agreement.lay`
+    blur_px: float  # of the reduced copy
+
+
+@dataclass
+class Pairing:
+    """What has been seen and matched so far. Photos are known by their index."""
+
+    photos: Sequence[Photo]
+    workers: Workers
+    use_filter: bool
+    glances: dict[int, Glance] = field(default_factory=dict)
+    features: dict[int, Features] = field(default_factory=dict)
+    damaged: dict[int, str] = field(default_factory=dict)
+    matches: dict[Pair, Match] = field(default_factory=dict)
+
+    def match_among(self, indices: Sequence[int], priors: Priors) -> None:
+        # A handful of photos hold each other only weakly, so they need the most exact matches.
+        side_px = QUICK_SIDE_PX if len(indices) > FEW_PHOTOS else _CAREFUL_SIDE_PX
+        tried = _neighbours(indices, priors)
+        self._match("Matching photos", indices, tried, priors, side_px)
+        usable = [i for i in indices if i not in self.damaged]
+        wanted = _neighbours(usable, priors) if len(usable) < len(indices) else tried
+        if not priors.has_fix[usable].all():
+            wanted = wanted | self._neighbours_by_matches(priors)
+        self._match("Matching more photos", [], wanted - tried, priors, side_px)
+
+        # Look again, more closely, only where the quick look left the survey in pieces.
+        firm = [pair for pair, found in self.matches.items() if len(found.pixels) >= _FIRM_MATCHES]
+        piece = connected_labels(len(self.photos), np.array(firm, int).reshape(-1, 2))
+        lonely = np.bincount(piece)[piece] <= FEW_PHOTOS
+        # Two well-tied pieces that did not match at all are two faces, and each has its own fixes.
+        apart = {
+            (i, j)
+            for i, j in wanted
+            if piece[i] != piece[j]
+            and (lonely[[i, j]].any() or (i, j) in self.matches or not priors.has_fix[[i, j]].all())
+        }
+        if side_px < _CAREFUL_SIDE_PX:
+            again = sorted({i for pair in apart for i in pair})
+            self._match("Matching again, more closely", again, apart, priors, _CAREFUL_SIDE_PX)
+        self.features.clear()
+
+    def looks(self) -> dict[int, Look]:
+        blurs_px = np.array([glance.blur_px for glance in self.glances.values()])
+        softness = blurs_px / max(float(np.median(blurs_px)), 0.6)
+        return {
+            i: Look(glance.thumbnail, glance.built, float(soft) ** 2 if soft > _PLAINLY_SOFTER else 1.0)
+            for (i, glance), soft in zip(self.glances.items(), softness, strict=True)
+        }
+
+    def look_at(self, index: int, side_px: int) -> Features | None:
+        """Notes the photo's glance, or why it cannot be decoded."""
+        photo = self.photos[index]
+        assert photo.lens is not None
+        long_px = max(photo.width, photo.height)
+        decoded_by = next(r for r in (8, 4, 2, 1) if r == 1 or long_px / r >= 0.85 * side_px)
+        try:
+            rgb = decode(photo, decoded_by)
+        except UnusableFile as error:
+            self.damaged[index] = error.reason
+            return None
+        # A reduced decode rounds its size up, so its scale is a whole number and not the ratio of the sizes.
+        grey, shrink = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), side_px * decoded_by / long_px
+        if shrink < 0.85:
+            grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        even = levelled(grey)
+        if index not in self.glances:
+            small, fine = decoded_by / CELL_PX, min(DETAIL_SIDE_PX / max(even.shape), 1)
+            self.glances[index] = Glance(
+                cv2.resize(rgb, None, fx=small, fy=small, interpolation=cv2.INTER_AREA),
+                structure_cells(shrunk(rgb, REDUCTION // decoded_by)) if self.use_filter else None,
+                cv2.resize(even, None, fx=fine, fy=fine, interpolation=cv2.INTER_AREA),
+                float(np.median(blur_at(grey, photo.lens.grid(3) * grey.shape[1] / photo.width))),
+            )
+        return find_features(even, photo.lens, decoded_by / shrink if shrink < 0.85 else decoded_by)
+
+    def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, side_px: int) -> None:
+        """Finds the features of `indices` afresh, and uses those already found for any other photo."""
+
+        def look(i: int) -> None:
+            if features := self.look_at(i, side_px):
+                self.features[i] = features
+
+        def compare(i: int, j: int, *_: None) -> Match | None:
+            ups = (priors.rotations[i, :, 2], priors.rotations[j, :, 2]) if priors.has_angles[[i, j]].all() else None
+            return match(self.features[i], self.features[j], ups) if {i, j} <= self.features.keys() else None
+
+        looking, pairs = {i: task(look, i) for i in indices}, sorted(pairs)
+        comparing = [task(compare, i, j, after=[looking[k] for k in (i, j) if k in looking]) for i, j in pairs]
+        results = self.workers.compute(stage, [*comparing, *looking.values()])
+        self.matches |= {pair: found for pair, found in zip(pairs, results, strict=False) if found}
+
+    def _neighbours_by_matches(self, priors: Priors) -> set[Pair]:
+        """Photos without a fix are first tied only in the order taken. That shows which others they lie beside."""
+        pairs = set()
+        for photos, own in groups(len(self.photos), self.matches):
+            if not priors.has_fix[photos].all():
+                block = rough_block([lens for i in photos if (lens := self.photos[i].lens)], own)
+                pairs |= {(int(photos[i]), int(photos[j])) for i, j in candidate_pairs(block.centres, block.rotations)}
+        return {pair for pair in pairs if not priors.has_fix[list(pair)].all()}
+
+
+def _neighbours(indices: Sequence[int], priors: Priors) -> set[Pair]:
+    fixed = [i for i in indices if priors.has_fix[i] or len(indices) <= FEW_PHOTOS]
+    pairs = {(fixed[i], fixed[j]) for i, j in candidate_pairs(priors.centres[fixed], priors.rotations[fixed])}
+    for step in range(1, _NEAR_IN_TIME + 1):
+        pairs |= {(i, j) for i, j in zip(indices, indices[step:], strict=False) if not priors.has_fix[[i, j]].all()}
+    return pairs

@@ -1,0 +1,67 @@
+"""Placing spot photos, which match no other, by their tags and a measured range."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from crackgis.arrays import Array, norm, unit
+from crackgis.geometry.camera import Camera
+from crackgis.geometry.face import UP, Face, flat_face
+from crackgis.geometry.partition import Found
+from crackgis.geometry.placement import Placed, Placement
+from crackgis.geometry.priors import FOCAL_SIGMA, Priors, Scale
+from crackgis.geometry.ties import joined, ties_of_photo
+
+_TILT_SIGMA_RAD = np.radians(8)  # between an assumed face and the real one
+_DISTORTION_SIGMA = 0.1  # of k1, where the tags give none
+_SAME_FACE_FOOTPRINTS = 3.0
+
+
+def place_spots(placement: Placement, faces: list[Found], spots: Mapping[int, Camera], priors: Priors) -> None:
+    """Adds to the placement and the faces. A photo goes on a known face if its range fits, or else on a new one."""
+    for i, camera in spots.items():
+        range_m = float(priors.range_m[i])
+        footprint_m, spot = range_m * camera.lens.field, camera.centre + range_m * camera.axis
+        allowed_m = 3 * priors.sigma_m[i].max() + 0.1 * range_m
+        gaps_m = [float(norm(placement.ties.points[each.members] - spot).min()) for each in faces]
+        for number in np.argsort(gaps_m).tolist():
+            slid = _slid_onto(faces[number].face, camera, range_m)
+            near = gaps_m[number] < allowed_m + _SAME_FACE_FOOTPRINTS * footprint_m
+            if near and slid is not None and norm(slid.centre - camera.centre) <= allowed_m:
+                camera = slid
+                break
+        else:
+            number = len(faces)
+            faces.append(Found(_assumed_face(spot, camera.axis), np.empty(0, int), range_m, footprint_m))
+        face = faces[number].face
+        rays = camera.rays(camera.lens.grid(9))
+        points = face.to_world(face.intersect(camera.centre, rays))
+        points = points[(norm(points - camera.centre) < 3 * range_m) & (((points - camera.centre) * rays).sum(1) > 0)]
+        members = np.append(faces[number].members, len(placement.ties.points) + np.arange(len(points)))
+        faces[number] = replace(faces[number], members=members)
+        placement.ties = joined([placement.ties, ties_of_photo(i, camera, points)])
+        scale = Scale(_scale_sigma(camera, face, float(priors.range_sigma[i])), True)
+        placement.placed[i] = Placed(camera, "tags", i, scale, 0.0 if camera.lens.calibrated else FOCAL_SIGMA)
+
+
+def _slid_onto(face: Face, camera: Camera, range_m: float) -> Camera | None:
+    """Moved along its axis until its range is the measured one, which is what sets its scale."""
+    uv = face.intersect(camera.centre - camera.axis * range_m, camera.axis)
+    if not face.normals(uv)[0] @ camera.axis < -0.5:
+        return None
+    return replace(camera, centre=face.to_world(uv)[0] - camera.axis * range_m)
+
+
+def _assumed_face(spot: Array, axis: Array) -> Face:
+    """Level if the camera looks mostly up or down, and otherwise upright and facing it."""
+    return flat_face(spot[None], -np.sign(axis[2]) * UP if abs(axis[2]) > np.sqrt(0.5) else -unit(axis * (1, 1, 0)))
+
+
+def _scale_sigma(camera: Camera, face: Face, range_sigma: float) -> float:
+    """An unknown tilt matters more in an oblique or a wide view, and so does an unknown distortion."""
+    cosine = abs(face.normals(face.intersect(camera.centre, camera.axis))[0] @ camera.axis)
+    half_field = camera.lens.field / 2
+    by_tilt = _TILT_SIGMA_RAD * np.hypot(np.tan(np.arccos(min(cosine, 1))), max(half_field, 0.25))
+    by_lens = 0 if camera.lens.calibrated else 2 * _DISTORTION_SIGMA * half_field**2
+    return float(np.linalg.norm([range_sigma, by_tilt, by_lens]))

@@ -1,0 +1,48 @@
+"""Points in the world, and which photos show them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from crackgis.arrays import Array, norm
+from crackgis.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Ties:
+    points: Array  # (P, 3)
+    sigma_m: Array  # (P,) along the line of sight
+    # One row for each time that a photo shows a point:
+    photo: Array
+    point: Array
+    pixels: Array
+    viewpoint: Array  # the camera's centre
+    footprint_m: Array  # the picture's long side, at the point's range
+
+    @property
+    def range_m(self) -> Array:
+        return norm(self.points[self.point] - self.viewpoint)
+
+    def mean_by_point(self, values: Array) -> Array:
+        return np.bincount(self.point, values, len(self.points)) / np.bincount(self.point, None, len(self.points))
+
+    def rows_by_photo(self) -> dict[int, Array]:
+        order = np.argsort(self.photo, kind="stable")
+        photos, starts = np.unique(self.photo[order], return_index=True)
+        return dict(zip(photos.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def ties_of_photo(index: int, camera: Camera, points: Array) -> Ties:
+    """Points that are known from elsewhere, and not from matches."""
+    count, range_m = len(points), norm(points - camera.centre)
+    seen = np.full(count, index), np.arange(count), camera.project(points), np.tile(camera.centre, (count, 1))
+    return Ties(points, 0.002 * range_m, *seen, range_m * camera.lens.field)
+
+
+def joined(parts: Sequence[Ties]) -> Ties:
+    nothing = np.empty(0, int)
+    parts = [Ties(np.empty((0, 3)), nothing, nothing, nothing, np.empty((0, 2)), np.empty((0, 3)), nothing), *parts]
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])}
+    starts = np.cumsum([0, *(len(part.points) for part in parts[:-1])])
+    return Ties(**columns | {"point": columns["point"] + np.repeat(starts, [len(part.point) for part in parts])})

@@ -1,0 +1,1 @@
+"""Pose files from other software."""

@@ -1,0 +1,126 @@
+"""Finding each photo's row in a pose file, and what the row changes in its tags."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyproj
+
+from crackgis.errors import InputError
+from crackgis.geometry.frames import WGS84, LocalFrame
+from crackgis.inputs.poses.records import Pose, PoseFile
+from crackgis.records import Photo
+
+_EXTENSION = re.compile(r"(\.(jpe?g|tiff?|png|dng))+$")
+SAME_PLACE_M = 100.0  # between a photo's own fix and the file's position for it
+
+
+def poses_by_photo(file: PoseFile, photos: Mapping[str, Photo]) -> dict[str, Pose]:
+    """Names match whatever their case and extension. Folders count only where they tell two photos apart."""
+    found = _by_number(file, photos) if file.by_number else _by_name(file, photos)
+    if photos and not found:
+        raise InputError(
+            f"--poses {file.path}: it names none of these photos (it has '{file.poses[0].name}', and they are like "
+            f"'{next(iter(photos))}'). Give the file of this flight, and keep the photos' names."
+        )
+    return found
+
+
+def with_pose(photo: Photo, pose: Pose, file: PoseFile) -> Photo:
+    """The photo with the file's lens, or with its position where it has no whole poses."""
+    if file.is_adjusted:
+        return photo if pose.lens is None else _with_lens(photo, pose, file)
+    assert file.crs is not None
+    if file.crs.is_geographic and (np.abs(pose.centre[:2]) > (180, 90)).any():
+        raise InputError(
+            f"--poses {file.path}: {pose.name} is not at a longitude and latitude. Correct the first line."
+        )
+    frame = LocalFrame.around(pose.centre[:2], file.crs)
+    if photo.longitude is not None:
+        check_same_place(
+            file, float(np.hypot(*frame.from_map(np.array([[photo.longitude, photo.latitude]]), WGS84)[0]))
+        )
+    longitude, latitude = frame.to_map(np.zeros((1, 2)), file.crs.geodetic_crs or WGS84)[0].tolist()
+    altitude = float(pose.centre[2]) * metres_per_unit(file.crs)
+    photo = replace(photo, longitude=longitude, latitude=latitude, altitude=altitude or 1e-6)
+    photo = replace(photo, rtk=pose.rtk, rtk_sigma_m=pose.sigma_m)
+    # Older files hold omega, phi and kappa in these columns, so the camera's own angles come first.
+    if photo.yaw is None and pose.airframe_angles:
+        yaw, pitch, roll = pose.airframe_angles
+        photo = replace(photo, yaw=yaw, pitch=pitch - 90, roll=roll, fixed_to_airframe=True)
+    return photo
+
+
+def metres_per_unit(crs: pyproj.CRS) -> float:
+    """Of heights, which are taken to share a map's unit."""
+    return 1.0 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+
+
+def check_same_place(file: PoseFile, apart_m: float) -> None:
+    if not apart_m < SAME_PLACE_M:
+        raise InputError(
+            f"--poses {file.path}: it puts the photos {apart_m:,.0f} m from where their own tags do. "
+            "Check that it belongs to this flight, and its coordinate system (--input-crs)."
+        )
+
+
+def _with_lens(photo: Photo, pose: Pose, file: PoseFile) -> Photo:
+    assert pose.lens is not None
+    lens = pose.lens.resized(photo.width, photo.height)
+    if abs(photo.width * pose.lens.height / (photo.height * pose.lens.width) - 1) > 0.003:
+        raise InputError(
+            f"--poses {file.path}: it describes {pose.name} as {pose.lens.width} x {pose.lens.height} px, but the "
+            f"photo is {photo.width} x {photo.height}. Give the photos that it was made from, uncropped and unturned."
+        )
+    if not lens.calibrated and photo.lens:  # the file gives only a focal length
+        lens = replace(photo.lens, fx=lens.fx, fy=lens.fy, calibrated=False)
+    return replace(photo, lens=lens, digital_zoom=None)
+
+
+def _parts(name: str) -> list[str]:
+    """From the file's name outwards. ODM writes spaces as underscores."""
+    plain = _EXTENSION.sub("", name.casefold().replace("\\", "/").replace(" ", "_"))
+    return list(PurePosixPath(plain).parts[::-1]) or [""]
+
+
+def _by_name(file: PoseFile, photos: Mapping[str, Photo]) -> dict[str, Pose]:
+    rows, claims = defaultdict(list), defaultdict(list)
+    for number, pose in enumerate(file.poses):
+        rows[_parts(pose.name)[0]].append(number)
+    for name, photo in photos.items():
+        own = _parts(photo.path.as_posix())
+        for number in rows[own[0]]:
+            alike = sum(a == b for a, b in zip(own, _parts(file.poses[number].name), strict=False))
+            claims[own[0]].append((alike, name, number))
+    found = {}
+    for rivals in claims.values():
+        while rivals:
+            (alike, name, number), *rest = sorted(rivals, reverse=True)
+            if tied := next((r for r in rest if r[0] == alike and (r[1] == name or r[2] == number)), None):
+                what = f"has two rows for {name}" if tied[1] == name else f"does not tell {name} from {tied[1]}"
+                raise InputError(f"--poses {file.path}: it {what}. Give the photos distinct names, or map one folder.")
+            found[name] = file.poses[number]
+            rivals = [r for r in rest if r[1] != name and r[2] != number]
+    return found
+
+
+def _by_number(file: PoseFile, photos: Mapping[str, Photo]) -> dict[str, Pose]:
+    """A wide and a zoom photo share a number. So do photos of other flights, which lie in other folders."""
+    beside = {name: photo for name, photo in photos.items() if photo.path.parent.samefile(file.path.parent)}
+    rows, found = {int(pose.name): pose for pose in file.poses}, {}
+    first: dict[int, tuple[str, Photo]] = {}
+    for name, photo in (beside or photos).items():
+        digits = re.findall(r"(?<!\d)\d{4}(?!\d)", photo.path.stem)
+        # In DJI_<time>_<number>_<lens>_<waypoint> it comes first, and in <folder>_<flight>_<number> last.
+        if digits and (number := int(digits[0 if photo.path.stem.upper().startswith("DJI") else -1])) in rows:
+            other_name, other = first.setdefault(number, (name, photo))
+            if photo.taken and other.taken and abs((photo.taken - other.taken).total_seconds()) > 5:
+                raise InputError(
+                    f"--poses {file.path}: its row {number} could be {other_name} or {name}. "
+                    "Keep the file in the folder of its own flight."
+                )
+            found[name] = rows[number]
+    return found

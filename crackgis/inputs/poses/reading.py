@@ -1,0 +1,84 @@
+"""Telling which software wrote a pose file, and reading it."""
+
+import re
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+from pyproj.exceptions import CRSError
+
+from crackgis.errors import InputError
+from crackgis.inputs.poses import colmap, metashape, mrk, odm, pix4d
+from crackgis.inputs.poses.records import PoseFile
+
+_KNOWN = (
+    "Give OpenDroneMap's reconstruction.json, shots.geojson or geo.txt, Metashape's camera XML, Pix4D's "
+    f"*_{pix4d.CAMERAS}, a COLMAP model's folder, or DJI's .MRK file."
+)
+# Where each is kept in its software's project folder, the most complete first.
+_IN_FOLDER = (
+    *(f"{folder}images.{suffix}" for folder in ("", "sparse/0/", "sparse/", "0/") for suffix in ("bin", "txt")),
+    *("odm_report/shots.geojson", "shots.geojson", "opensfm/reconstruction.json", "reconstruction.json"),
+    *(f"*{pix4d.CAMERAS}", f"1_initial/params/*{pix4d.CAMERAS}", "*.xml", "geo.txt", "*.[Mm][Rr][Kk]"),
+)
+_HEAD_BYTES = 4096
+
+
+def read_poses(path: Path) -> PoseFile:
+    """`path` is the file, or the folder that holds it."""
+    if not path.exists():
+        raise InputError(f"--poses {path}: no such file or folder. Check the spelling.")
+    if path.is_dir():
+        found = next((files for pattern in _IN_FOLDER if (files := sorted(path.glob(pattern)))), [])
+        if len(found) != 1:
+            raise InputError(f"--poses {path}: it holds {len(found) or 'no'} pose files, and one is needed. {_KNOWN}")
+        (path,) = found
+    reader = _reader(path)
+    if reader is None:
+        raise InputError(f"--poses {path}: it holds no camera poses in a form that crackgis reads. {_KNOWN}")
+    try:
+        file = reader(path)
+        if not file.poses:
+            raise ValueError("it lists no placed photo")
+        if not all(np.isfinite(pose.centre).all() for pose in file.poses):
+            raise ValueError("a position is not a number")
+    except FileNotFoundError as error:
+        raise InputError(f"--poses {path}: {error.filename} must be beside it. Export the whole model.") from None
+    except KeyError as error:
+        raise InputError(f"--poses {path}: the entry {error} is missing. Export it again.") from None
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        StopIteration,
+        ParseError,
+        CRSError,
+        struct.error,
+    ) as error:
+        raise InputError(
+            f"--poses {path}: cannot be read ({str(error) or 'it is cut short'}). Export it again."
+        ) from None
+    return file
+
+
+def _reader(path: Path) -> Callable[[Path], PoseFile] | None:
+    if path.stem in ("images", "cameras", "points3D") and path.suffix in (".txt", ".bin"):
+        return colmap.read_colmap
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
+    for sign, reader in (
+        (r"\A<.*<document", metashape.read_metashape),
+        (r'\A\{.*"(FeatureCollection|features)"', odm.read_shots),
+        (r'\A\[\s*\{\s*"(cameras|shots|points|reference_lla|biases|rig_\w+)"', odm.read_reconstruction),
+        (r"\AfileName", pix4d.read_cameras),
+        (r",\s*Ellh", mrk.read_mrk),
+        (r"\A[^\[{].*\bomega\W+phi\W+kappa", pix4d.read_angles),
+        # coords.txt starts as geo.txt does, but names no photo.
+        (r"\A(#[^\n]*\s+)*(EPSG:|\+proj|WGS\s*84\s+UTM)[^\n]*\s+(?![\d.\s]+\n)\S", odm.read_geo),
+    ):
+        if re.search(sign, head, re.DOTALL | re.IGNORECASE):
+            return reader
+    return None

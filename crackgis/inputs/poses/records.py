@@ -1,0 +1,50 @@
+"""What a pose file says, in the file's own coordinates."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyproj
+
+from crackgis.arrays import Array
+from crackgis.geometry.camera import Lens
+
+
+@dataclass(frozen=True)
+class Pose:
+    name: str  # the photo's, or for an MRK file its number
+    centre: Array
+    rotation: Array | None = None  # the file's axes to the camera's; None in a file of positions
+    lens: Lens | None = None
+    # Only in a file of positions:
+    rtk: str = "fixed"
+    sigma_m: tuple[float, float, float] | None = None  # east, north, up
+    airframe_angles: tuple[float, float, float] | None = None  # yaw, pitch and roll; pitch 0 looks straight down
+
+
+@dataclass(frozen=True)
+class PoseFile:
+    path: Path
+    poses: list[Pose]
+    crs: pyproj.CRS | None = None
+    in_metres: bool = False  # where there is no CRS: true to scale, with z up
+    by_number: bool = False
+    # How the same software writes a mesh: less this offset, or in this CRS.
+    mesh_offset: Array = field(default_factory=lambda: np.zeros(3))
+    mesh_crs: pyproj.CRS | None = None
+    companions: tuple[Path, ...] = ()  # the other files that were read
+
+    @property
+    def is_adjusted(self) -> bool:
+        """It holds whole poses, and not only positions."""
+        return self.poses[0].rotation is not None
+
+
+def text_lines(path: Path) -> list[str]:
+    """Without comments and empty lines."""
+    lines = (line.strip() for line in path.read_text("utf-8-sig").splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def numbers(text: str) -> Array:
+    return np.array(text.split(), float)
