@@ -96,6 +96,7 @@ class Crack:
     confidence: float
     gsd_mm: float
     n_views: int
+    seen_twice: float  # the share of it that two images show in the same place
     source: str  # the image that shows its widest stretch best
     chip: bytes | None
 

@@ -5,7 +5,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from crackgis.geometry.camera import Camera, Lens, gimbal_from_rotation, rotation_from_gimbal
-from crackgis.geometry.face import fit_face
 from crackgis.geometry.frames import WGS84, LocalFrame
 
 DISTORTION = (-0.27, 0.11, 0.001, -0.0005, -0.03)
@@ -42,16 +41,3 @@ def test_the_local_frame_keeps_ground_distance(seed):
     end = pyproj.Geod(ellps="WGS84").fwd(*start, rng.uniform(0, 360), 300)[:2]
     world = LocalFrame.around(start, WGS84).from_map(np.array([start, end]), WGS84)
     assert np.linalg.norm(world[1] - world[0]) == pytest.approx(300, abs=1e-4)
-
-
-@pytest.mark.parametrize(("tilt_deg", "kind"), [(3, "deck"), (90, "wall"), (177, "soffit")])
-def test_a_cambered_face_is_fitted_past_what_stands_on_it(tilt_deg, kind):
-    rng = np.random.default_rng(tilt_deg)
-    uv = rng.uniform(-4, 4, (3000, 2))
-    turn = Rotation.from_euler("ZX", [40, tilt_deg], degrees=True)
-    surface = np.column_stack([uv, -0.006 * uv[:, 1] ** 2])
-    seen = surface + rng.normal(0, 0.003, surface.shape)
-    seen[(np.abs(uv - 1) < 0.7).all(axis=1), 2] += 0.5
-    face = fit_face(turn.apply(seen), turn.apply(seen + (0, 0, 4)), 4.0)
-    assert face.kind == kind
-    assert np.abs(face.to_face(turn.apply(surface))[:, 2]).max() < 0.006

@@ -83,17 +83,9 @@ def sighting(name, from_m, to_m, offset_m, width_mm, gsd_mm):
     u = np.arange(from_m, to_m, 0.002)
     n, ones = len(u), np.ones(len(u))
     edges = np.column_stack([np.arange(n - 1), np.arange(1, n)])
-    return Sighting(
-        name,
-        np.column_stack([u, offset_m * ones]),
-        edges,
-        width_mm * ones,
-        ones,
-        gsd_mm * ones,
-        ones,
-        np.zeros(n, int),
-        [b""],
-    )
+    on_slope = np.column_stack([u, offset_m * ones, u])  # of 45 degrees
+    zeros = np.zeros(n, int)
+    return Sighting(name, on_slope, zeros, edges, width_mm * ones, ones, gsd_mm * ones, ones, zeros, [b""])
 
 
 def test_overlapping_views_are_one_crack_with_the_finest_views_width():
@@ -102,7 +94,7 @@ def test_overlapping_views_are_one_crack_with_the_finest_views_width():
         sighting("a", 0, 0.6, 0, 1.0, 1),
         sighting("b", 0.4, 1, 0.001, 1.0, 1),
     ]
-    (crack,) = find_cracks(views, lambda uv: np.column_stack([uv, uv[:, 0]]))  # on a 45 degree slope
+    (crack,) = find_cracks(views)
     assert crack.length_m == pytest.approx(np.sqrt(2), rel=0.01)
     assert crack.width_mean_mm == pytest.approx(1.0, abs=0.02) and crack.n_views == 3
 

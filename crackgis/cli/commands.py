@@ -30,6 +30,20 @@ def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> 
         print(text)
 
 
+def run_check(inputs: list[Path], progress: str, **options: Any) -> None:
+    from crackgis.engine.check import check
+    from crackgis.outputs.check_report import in_words
+
+    with reporter(progress) as report:
+        result = check(inputs, progress=report, **options)
+    if progress == "json":
+        emit("check", **asdict(result), text=in_words(result))
+    else:
+        print(in_words(result))
+    if result.problem:
+        raise InputError(result.problem)
+
+
 def run_demo(output: Path) -> None:
     from crackgis.simulation.flight import Flight, write_flight
     from crackgis.simulation.scene import Cracking

@@ -11,6 +11,7 @@ from crackgis.engine import imagery
 from crackgis.engine.job import Job
 from crackgis.engine.notes import flight_notes, scale_source
 from crackgis.engine.orientation import Orientation, orient
+from crackgis.engine.pairing import Pairing
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
 from crackgis.geometry.camera import Camera, gimbal_from_rotation
@@ -22,7 +23,7 @@ from crackgis.inputs.pixels import decode
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.measurement.blur import blur_at
 from crackgis.measurement.sighting import NEIGHBOURS_PX
-from crackgis.records import MappedFace, PhotoRow, Sighting, Survey
+from crackgis.records import Crack, MappedFace, PhotoRow, Sighting, Survey
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 _GRAZING_COSINE = np.cos(np.radians(75))
@@ -38,7 +39,10 @@ class _Worked:
 
 
 def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
-    oriented = job.cache.once("orientation", partial(orient, job.inputs, job.options, job.workers))
+    photos, use_filter = list(job.inputs.photos.values()), not job.options.no_structure_filter
+    oriented = job.cache.once(
+        "orientation", lambda: orient(job.inputs, job.options, Pairing(photos, job.workers, use_filter))
+    )
     frame, placement, plans = oriented.frame, oriented.placement, oriented.plans
     crs = job.options.crs or frame.utm()
     frame.check_output(crs)
@@ -57,9 +61,9 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
             ),
         ],
     )
+    cracks = [crack for crack in cracks if not _beyond_edge(crack, plans[crack.faces[0]].surface)]
     pictures = imagery.draw(job, canvases, cracks, {i: each.tiles for i, each in worked.items()})
 
-    photos = list(job.inputs.photos.values())
     used = [photos[i] for i in placement.placed]
     blurs_px = {i: float(np.median(np.concatenate([*w.blur_px.values()]))) for i, w in worked.items() if w.blur_px}
     datum = (
@@ -82,7 +86,7 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
     )
 
 
-def blur_by_face(picture: Array, views: Mapping[int, View], plans: Sequence[ViewPlan]) -> dict[int, Array]:
+def _blur_by_face(picture: Array, views: Mapping[int, View], plans: Sequence[ViewPlan]) -> dict[int, Array]:
     """At each cell that is searched."""
     spots = {
         n: plans[n].surface.face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()
@@ -131,7 +135,7 @@ def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.C
         return _Worked()
     rgb, camera = decode(photo), oriented.placement.placed[index].camera
     tiles = imagery.paint(job, canvases, f"patches{index}", rgb, views)
-    blur_px = blur_by_face(rgb, views, oriented.plans)
+    blur_px = _blur_by_face(rgb, views, oriented.plans)
     if not blur_px:
         return _Worked([], tiles)
 
@@ -143,6 +147,12 @@ def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.C
     sightings = search(name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), job.options)
     typical_px, scale_sigma = float(np.median(np.concatenate([*blur_px.values()]))), oriented.scale_sigma_of(index)
     return _Worked([replace(seen, blur_px=typical_px, scale_sigma=scale_sigma) for seen in sightings], tiles, blur_px)
+
+
+def _beyond_edge(crack: Crack, surface: Surface) -> bool:
+    """Near a free edge, what two photos do not put in the same place is on the ground behind it."""
+    on_rim = surface.cells.look_up(surface.rim, surface.face.to_face(crack.widths_at)[:, :2])
+    return bool(on_rim.mean() > 0.8 and crack.seen_twice < 0.75)
 
 
 def _lift(camera: Camera, surfaces: Mapping[int, Surface], pixels: Array) -> tuple[Array, Array]:

@@ -64,16 +64,20 @@ def map_survey(
 
     Returns a `Summary`, or with `dry_run` the `Plan`. Raises `InputError` for a mistake that the user can put right.
     """
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    if not paths:
-        raise InputError("No input was given. Name photos, a folder of photos or an orthomosaic.")
     with file_errors_explained(output):
-        plan = _plan([Path(os.path.abspath(path)) for path in paths], Path(output).resolve(), parse_options(options))
+        plan = _plan(input_paths(inputs), Path(output).resolve(), parse_options(options))
         if dry_run:
             return plan
         if not plan.already_done:
             _run(plan, progress or (lambda stage, done, total: None))
     return read_summary(plan.output, plan.already_done)
+
+
+def input_paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not paths:
+        raise InputError("No input was given. Name photos, a folder of photos or an orthomosaic.")
+    return [Path(os.path.abspath(path)) for path in paths]
 
 
 def gathered(paths: list[Path], options: Options) -> SurveyInputs:

@@ -10,7 +10,7 @@ from crackgis.engine.anchoring import Anchor, by_poses, by_tags
 from crackgis.engine.given_surface import add_surface
 from crackgis.engine.options import Options
 from crackgis.engine.pairing import Pairing
-from crackgis.engine.tasks import Workers, task
+from crackgis.engine.tasks import task
 from crackgis.engine.zooms import place_zooms, zoom_photos
 from crackgis.errors import InputError
 from crackgis.geometry.camera import Camera
@@ -61,13 +61,12 @@ class Orientation:
 class _Scene:
     placement: Placement
     sorted_faces: Subjects
-    surfaces: list[Surface]
+    surfaces: list[Surface]  # the faces', and then the traffic's
     warnings: list[str]
 
 
-def orient(inputs: SurveyInputs, options: Options, workers: Workers) -> Orientation:
-    photos = list(inputs.photos.values())
-    pairing, anchor = Pairing(photos, workers, not options.no_structure_filter), by_tags(inputs, options)
+def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientation:
+    photos, anchor = pairing.photos, by_tags(inputs, options)
     imported = {
         i: Camera(photo.lens, pose.rotation, pose.centre)
         for i, (name, photo) in enumerate(inputs.photos.items())
@@ -83,7 +82,7 @@ def orient(inputs: SurveyInputs, options: Options, workers: Workers) -> Orientat
 
     def build(indices: Sequence[int]) -> _Scene:
         usable = [i for i in indices if i not in pairing.damaged]
-        return workers.compute("Placing photos", [task(_scene, usable, pairing, priors, anchor, options)])[0]
+        return pairing.workers.compute("Placing photos", [task(_scene, usable, pairing, priors, anchor, options)])[0]
 
     scene = build(wides)
     on_wides = place_zooms(zooms, scene.placement.placed, scene.surfaces, pairing, priors) if scene.surfaces else {}
@@ -96,7 +95,7 @@ def orient(inputs: SurveyInputs, options: Options, workers: Workers) -> Orientat
     for i in (i for i in range(len(photos)) if i not in placement.placed):
         placement.left_out[i] = pairing.damaged.get(i) or placement.left_out.get(i) or _why_unplaced(i, pairing, priors)
     misregistration_m = _misregistration_m(placement, scene.sorted_faces.faces)
-    plans = _plans(scene.surfaces, placement, pairing, misregistration_m)
+    plans = _plans(scene, pairing, misregistration_m)
     if not plans:
         raise _no_face(inputs, placement, priors)
     return Orientation(
@@ -155,16 +154,17 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
     for i in placement.placed:
         placement.left_out.pop(i, None)
     details = {i: glance.detail for i, glance in pairing.glances.items()}
-    surfaces = outlined(found.faces, placement.ties, placement.cameras, details, pairing.matches)
+    surfaces = outlined(found.faces + found.traffic, placement.ties, placement.cameras, details, pairing.matches)
     return _Scene(placement, found, surfaces, warnings)
 
 
-def _plans(surfaces: list[Surface], placement: Placement, pairing: Pairing, misregistration_m: float) -> list[ViewPlan]:
+def _plans(scene: _Scene, pairing: Pairing, misregistration_m: float) -> list[ViewPlan]:
+    surfaces, placement = scene.surfaces, scene.placement
     if not surfaces:
         return []
     in_view = {i: surfaces_in_view(surfaces, i, camera) for i, camera in placement.cameras.items()}
     looks, tasks = pairing.looks(), []
-    for number, surface in enumerate(surfaces):
+    for number, surface in enumerate(surfaces[: len(scene.sorted_faces.faces)]):
         others = {i: [surfaces[k] for k in seen if k != number] for i, seen in in_view.items() if number in seen}
         tasks.append(task(plan_views, surface, placement.placed, others, looks, misregistration_m))
     return sorted(filter(None, pairing.workers.compute("Choosing views", tasks)), key=lambda plan: -plan.area_m2)

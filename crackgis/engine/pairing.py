@@ -9,7 +9,7 @@ import numpy as np
 from crackgis.arrays import Array, connected_labels, shrunk
 from crackgis.engine.tasks import Workers, task
 from crackgis.errors import UnusableFile
-from crackgis.geometry.agreement import DETAIL_SIDE_PX
+from crackgis.geometry.agreement import detail
 from crackgis.geometry.block import rough_block
 from crackgis.geometry.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
 from crackgis.geometry.placement import groups
@@ -23,6 +23,7 @@ from crackgis.segmentation.structure import REDUCTION, structure_cells
 QUICK_SIDE_PX, _CAREFUL_SIDE_PX = 700, 1600
 _FIRM_MATCHES = 40
 _PLAINLY_SOFTER = 1.6  # times the usual blur
+_BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
 
 Pair = tuple[int, int]
@@ -32,7 +33,7 @@ Pair = tuple[int, int]
 class Glance:
     thumbnail: Array
     built: Array | None  # the structure filter's flags
-    detail: Array  # see `agreement.lay`
+    detail: Array
     blur_px: float  # of the reduced copy
 
 
@@ -43,6 +44,8 @@ class Pairing:
     photos: Sequence[Photo]
     workers: Workers
     use_filter: bool
+    thorough: bool = False  # decode at full size, to fill `blur_grids`
+    blur_grids: dict[int, Array] = field(default_factory=dict)
     glances: dict[int, Glance] = field(default_factory=dict)
     features: dict[int, Features] = field(default_factory=dict)
     damaged: dict[int, str] = field(default_factory=dict)
@@ -90,24 +93,28 @@ class Pairing:
         long_px = max(photo.width, photo.height)
         decoded_by = next(r for r in (8, 4, 2, 1) if r == 1 or long_px / r >= 0.85 * side_px)
         try:
-            rgb = decode(photo, decoded_by)
+            rgb = decode(photo, 1 if (examined := self.thorough and index not in self.glances) else decoded_by)
         except UnusableFile as error:
             self.damaged[index] = error.reason
             return None
+        if examined:
+            step_px = photo.width / _BLUR_COLUMNS
+            shape = max(round(photo.height / step_px), 1), _BLUR_COLUMNS
+            middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * step_px
+            self.blur_grids[index], rgb = blur_at(rgb, middles).reshape(shape), shrunk(rgb, decoded_by)
         # A reduced decode rounds its size up, so its scale is a whole number and not the ratio of the sizes.
         grey, shrink = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), side_px * decoded_by / long_px
         if shrink < 0.85:
             grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-        even = levelled(grey)
         if index not in self.glances:
-            small, fine = decoded_by / CELL_PX, min(DETAIL_SIDE_PX / max(even.shape), 1)
+            small = decoded_by / CELL_PX
             self.glances[index] = Glance(
                 cv2.resize(rgb, None, fx=small, fy=small, interpolation=cv2.INTER_AREA),
                 structure_cells(shrunk(rgb, REDUCTION // decoded_by)) if self.use_filter else None,
-                cv2.resize(even, None, fx=fine, fy=fine, interpolation=cv2.INTER_AREA),
+                detail(grey),
                 float(np.median(blur_at(grey, photo.lens.grid(3) * grey.shape[1] / photo.width))),
             )
-        return find_features(even, photo.lens, decoded_by / shrink if shrink < 0.85 else decoded_by)
+        return find_features(levelled(grey), photo.lens, decoded_by / shrink if shrink < 0.85 else decoded_by)
 
     def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, side_px: int) -> None:
         """Finds the features of `indices` afresh, and uses those already found for any other photo."""

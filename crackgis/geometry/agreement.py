@@ -13,7 +13,7 @@ from crackgis.geometry.face import Face
 
 CELLS_IN_FOOTPRINT = 64
 _SAMPLES = 5  # along a cell's side
-DETAIL_SIDE_PX = CELLS_IN_FOOTPRINT * _SAMPLES
+_DETAIL_SIDE_PX = CELLS_IN_FOOTPRINT * _SAMPLES
 _ALIKE = 0.45  # correlation
 _LEAST_BASELINE = 0.06  # of the range; photos from one spot look alike on any surface
 
@@ -29,6 +29,14 @@ class Laid:
     agrees: Array  # with at least one other photo
 
 
+def detail(grey: Array) -> Array:
+    """A photo's fine grain, round grey level 128. It is evened out, or one strong edge would speak for a cell."""
+    shrink = min(_DETAIL_SIDE_PX / max(grey.shape), 1)
+    small = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA).astype(np.float32)
+    grain = cv2.GaussianBlur(small, (0, 0), 0.6) - cv2.GaussianBlur(small, (0, 0), 2)
+    return np.clip(128 + 50 * grain / (cv2.blur(np.abs(grain), (5, 5)) + 0.3), 0, 255).astype(np.uint8)
+
+
 def lay(
     face: Face,
     cells: Cells,
@@ -38,7 +46,7 @@ def lay(
     pairs: Iterable[tuple[int, int]],
     range_m: float,
 ) -> dict[int, Laid]:
-    """`details` are reduced copies with their contrast levelled round grey level 128."""
+    """`bounds_uv` has the photos to lay, and `details` the `detail` of those that can be compared."""
     laid, warped, energy = {}, {}, {}
     for i, bounds in bounds_uv.items():
         window, own = cells.part(bounds)

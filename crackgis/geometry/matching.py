@@ -97,12 +97,19 @@ def match(first: Features, second: Features, ups: tuple[Array, Array] | None) ->
 
 
 def common_pixels(first: Features, second: Features) -> Array:
-    """(N, 2, 2) matches on one plane, for photos whose lenses are not known well enough for more."""
-    pixels = _likely_pixels(first, second)
-    if len(pixels) < FEWEST_MATCHES:
-        return pixels[:0]
-    flags = cv2.findHomography(pixels[:, 0], pixels[:, 1], cv2.RANSAC, 5 * second.reduction, maxIters=2000)[1]
-    return pixels[flags.ravel() > 0]
+    """(N, 2, 2) matches between two views from one spot, at any zoom.
+
+    Two cameras render a surface unlike each other, so doubtful matches are let in. A similarity, which takes only
+    two true ones to find, sorts them first.
+    """
+    pixels = _likely_pixels(first, second, ratio=0.95)
+    for fit, slack_px in ((cv2.estimateAffinePartial2D, 15), (cv2.findHomography, 4)):
+        if len(pixels) < FEWEST_MATCHES:
+            return pixels[:0]
+        ours, theirs = np.ascontiguousarray(pixels.transpose(1, 0, 2))
+        flags = fit(ours, theirs, method=cv2.RANSAC, ransacReprojThreshold=slack_px * second.reduction)[1]
+        pixels = pixels[flags.ravel() > 0]
+    return pixels
 
 
 def _pose_in_depth(
@@ -122,20 +129,20 @@ def _pose_in_depth(
     return rotation, translation.ravel(), points[2] / np.where(good, points[3], np.nan)
 
 
-def _likely_pixels(first: Features, second: Features) -> Array:
+def _likely_pixels(first: Features, second: Features, ratio: float = 0.8) -> Array:
     if min(len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
         return np.empty((0, 2, 2))
-    i, j = _likely_pairs(first.descriptors, second.descriptors)
+    i, j = _likely_pairs(first.descriptors, second.descriptors, ratio)
     return np.stack([first.pixels[i], second.pixels[j]], axis=1)
 
 
-def _likely_pairs(first: Array, second: Array) -> tuple[Array, Array]:
+def _likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Array]:
     """Lowe's ratio test on RootSIFT, with each feature used once."""
     similarity = unit(np.sqrt(first, dtype=np.float32)) @ unit(np.sqrt(second, dtype=np.float32)).T
     rows, best = np.arange(len(first)), similarity.argmax(axis=1)
     closest = similarity[rows, best]
     similarity[rows, best] = 0
-    rows = rows[1 - closest < 0.8**2 * (1 - similarity.max(axis=1))]
+    rows = rows[1 - closest < ratio**2 * (1 - similarity.max(axis=1))]
     rows = rows[np.bincount(best[rows], minlength=len(second))[best[rows]] == 1]
     return rows, best[rows]
 

@@ -24,6 +24,7 @@ _UNEVEN = 0.005
 _FAR_BEHIND = 0.15
 _LONGEST_LINK = 0.6  # of a footprint, between tie points that the face is taken to span
 _CORNER_CELLS = 6
+_RIM_CELLS = 4
 
 
 def outlined(
@@ -95,16 +96,17 @@ def _surface(
         certain = seen & ndimage.binary_closing(certain, np.ones((3, 3), bool))[tuple(nearest_judged)] | certain
     piece = ndimage.label(certain)[0]
     extent = certain & np.isin(piece, piece[cells.index(members_uv)[:2]])
-    # A small hole with nothing off the face in it is only a plain patch.
+    # A hole with nothing off the face in it is only a plain patch.
     hole = ndimage.binary_fill_holes(extent) & ~extent & seen
-    extent = grown(extent | (hole & (off_face < OFF_FACE) & (agreed > 0))) & seen
+    extent |= hole & (off_face < OFF_FACE) & (agreed > 0)
     piece = ndimage.label(extent | hole | (seen & (off_face >= OFF_FACE) & ~beyond))[0]
     shown = np.isin(piece, np.unique(piece[extent])) & ~(hole & beyond & ~extent)
+    rim = grown(seen & ~extent, _RIM_CELLS)
     obstructed = {
         i: (each.cells, grown(ndimage.binary_opening(each.compared & ~each.agrees & confirmed[each.window])))
         for i, each in laid.items()
     }
-    return Surface(found.face, cells, extent, shown, (off_face >= _UNEVEN) & ~confirmed, obstructed)
+    return Surface(found.face, cells, extent, shown, (off_face >= _UNEVEN) & ~confirmed, rim, obstructed)
 
 
 def _spanned(cells: Cells, uv: Array, longest_m: float) -> Array:
@@ -137,6 +139,5 @@ def _meeting(surface: Surface, other: Surface, points: Array, other_points: Arra
     if not near.any() or not len(heights_m) or abs(np.sign(heights_m).mean()) < 0.7:
         return surface
     corner = Corner(other.face, float(np.sign(np.median(heights_m))), grown(near))
-    return replace(
-        surface, extent=surface.extent | near, shown=surface.shown | near, corners=[*surface.corners, corner]
-    )
+    grids = {"extent": surface.extent | near, "shown": surface.shown | near, "rim": surface.rim & ~near}
+    return replace(surface, corners=[*surface.corners, corner], **grids)  # type: ignore[arg-type]

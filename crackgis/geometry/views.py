@@ -18,6 +18,7 @@ CELL_PX = 64
 # Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
 COARSEST_SEARCHED_MM = 10.0
 _OUT_OF_REGISTER_PX = 20
+_BLACK_LEVEL, _WHITE_LEVEL = 12, 252  # a cell beyond these shows nothing
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ def plan_views(
     )
     if face.radius_m is not None:
         shown &= (np.abs(centres_uv[:, 0] / abs(face.radius_m) - np.pi) <= np.pi).reshape(cells.shape)
+    inner = ~surface.cells.look_up(surface.rim & grown(~surface.shown, 4), centres_uv).reshape(cells.shape)
     wanted = grown(shown)  # a cell whose centre is past the edge may still hold some of the face
 
     best = np.full((2, *cells.shape), -1, np.int32)
@@ -119,6 +121,9 @@ def plan_views(
         own_cost = np.where(
             wanted[window], own_cost * look.softness * (200 if placed[i].source == "tags" else 1), np.inf
         )
+        colour = _looked_up(look.thumbnail, camera, pixels)
+        legible = (colour.max(axis=2) > _BLACK_LEVEL) & (colour.min(axis=2) < _WHITE_LEVEL)
+        own_cost[~legible] *= 50
         inside = np.isfinite(own_cost) & (inset_px > 0)
         if not inside.any():
             continue
@@ -128,13 +133,12 @@ def plan_views(
             first, second = table[0][window], table[1][window]
             second[:] = np.where(beats[0], first, np.where(beats[1], value, second))
             first[:] = np.where(beats[0], value, first)
-        colour = _looked_up(look.thumbnail, camera, pixels)
-        # An obstructed view must not tint the others.
-        feather = np.where(inside, (inset_px / camera.lens.height) ** 2 * own_gsd_mm / own_cost, 0)
+        # Neither an obstructed view nor the sky past an edge may tint the others.
+        feather = np.where(inside & inner[window], (inset_px / camera.lens.height) ** 2 * own_gsd_mm / own_cost, 0)
         colour_sum[window] += feather[..., None] * np.dstack([colour, np.ones(own.shape)])
-        built[window] |= (
-            inside if look.built is None else inside & (_looked_up(look.built * np.uint8(1), camera, pixels) > 0)
-        )
+        if look.built is not None:
+            legible &= _looked_up(look.built * np.uint8(1), camera, pixels) > 0
+        built[window] |= inside & legible
         central = np.where(inside, norm(pixels - (camera.lens.cx, camera.lens.cy)), np.inf).argmin()
         ranked[i] = window, own, own_cost, own_gsd_mm, colour, float(own_gsd_mm.flat[central])
     seen = np.isfinite(gsd_mm[0])
@@ -153,8 +157,8 @@ def plan_views(
     for i, (window, own, own_cost, own_gsd_mm, colour, central_mm) in ranked.items():
         paint = best[0][window] == i
         search = (paint & searched[window]) | ((best[1][window] == i) & twice[window])
-        clear = (own_cost < 20 * own_gsd_mm)[..., None] | (paint & np.isfinite(own_gsd_mm))[..., None]
-        aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 1.5) + 1e-3 for c in (target[window], colour))
+        clear = (inner[window] & ((own_cost < 20 * own_gsd_mm) | (paint & np.isfinite(own_gsd_mm))))[..., None]
+        aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 2) + 1e-6 for c in (target[window], colour))
         gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
         views[i] = View(placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm)
     return ViewPlan(

@@ -130,6 +130,7 @@ def _measure(lines: list[Array], vertex: Array, samples: _Samples, sightings: Se
     faces = np.zeros(len(lengths_m), int)
     faces[stretch] = samples.face
     stretches_on = np.bincount(faces[measured])
+    views = np.bincount(np.unique(stretch * len(sightings) + samples.image) // len(sightings), None, len(lengths_m))
     return Crack(
         lines=lines,
         faces=np.argsort(-stretches_on, kind="stable")[: np.count_nonzero(stretches_on)].tolist(),
@@ -147,6 +148,7 @@ def _measure(lines: list[Array], vertex: Array, samples: _Samples, sightings: Se
         confidence=mean(samples.probability),
         gsd_mm=mean(samples.gsd_mm),
         n_views=len({sightings[i].source for i in images[counts >= min(5, counts.max())]}),
+        seen_twice=float(np.mean(views[measured] > 1)),
         source=best_view.source,
         chip=best_view.chips[samples.chip_index[best]],
     )

@@ -69,9 +69,10 @@ class Scene:
         light = remap(self.mottle, texels / _MOTTLE_PX, border=cv2.BORDER_REFLECT)
         light *= remap(self.fine, texels, border=cv2.BORDER_REFLECT)
         if pixel_m < self.pixel_m / 2:  # a closer look shows finer grain
-            light *= remap(self.fine, texels * 4, border=cv2.BORDER_REFLECT)
-        low, high = np.nanmin(uv[::16, ::16], axis=(0, 1)), np.nanmax(uv[::16, ::16], axis=(0, 1))
-        low, high = low - 32 * pixel_m, high + 32 * pixel_m
+            grain = self.fine / cv2.GaussianBlur(self.fine, (0, 0), 3)
+            light *= remap(grain, texels * 4, border=cv2.BORDER_REFLECT)
+        some = uv[::16, ::16].reshape(-1, 2)
+        low, high = np.fmin.reduce(some) - 32 * pixel_m, np.fmax.reduce(some) + 32 * pixel_m
         for mark in self.cracks + self.joints:
             if any(((r.centre > low) & (r.centre < high)).all(axis=1).any() for r in mark.ribbons):
                 self._darken(light, mark, to_pixels, pixel_m)
