@@ -1,7 +1,7 @@
 """The first pass over a flight: reduced photos to poses, faces and a plan of views."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Orientation:
 class _Scene:
     placement: Placement
     sorted_faces: Subjects
-    surfaces: list[Surface]  # the faces', and then the traffic's
+    surfaces: list[Surface]  # with the traffic's last
     warnings: list[str]
 
 
@@ -140,11 +140,13 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
         if (flags := pairing.glances[i].built) is not None:
             cells = ties.pixels[rows, ::-1] / (lenses[i].height, lenses[i].width) * flags.shape
             built[rows] = flags[*np.clip(cells, 0, np.subtract(flags.shape, 1)).astype(int).T]
-    found = subjects(partition(ties), ties, placement.cameras, built)
-    # Where nothing can be searched, one face is enough to draw the photos on.
-    width_px = float(np.median([max(lens.width, lens.height) for lens in lenses]))
-    finest_mm = 1000 * min((lens.field for lens in lenses), default=1) / width_px
-    found.faces[1:] = [each for each in found.faces[1:] if each.range_m * finest_mm <= COARSEST_SEARCHED_MM]
+    every = partition(ties)
+    finest_mm = 1000 / max(lens.fx for lens in lenses)  # at a metre
+    found = subjects(every, ties, placement.cameras, built)
+    found.faces = [each for each in found.faces if each.range_m * finest_mm <= COARSEST_SEARCHED_MM]
+    # Where nothing can be searched, the largest surface serves to draw the photos on.
+    if only_backdrop := bool(every and not found.faces and every[0].range_m * finest_mm > COARSEST_SEARCHED_MM):
+        found = Subjects(every[:1])
 
     # An imported photo that shows no tie point needs a range as much as one with only tags does.
     tied = set(ties.photo.tolist())
@@ -155,6 +157,9 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
         placement.left_out.pop(i, None)
     details = {i: glance.detail for i, glance in pairing.glances.items()}
     surfaces = outlined(found.faces + found.traffic, placement.ties, placement.cameras, details, pairing.matches)
+    surfaces[len(found.faces) :] = [replace(each, is_traffic=True) for each in surfaces[len(found.faces) :]]
+    if only_backdrop:
+        surfaces[0] = replace(surfaces[0], shown=np.ones_like(surfaces[0].shown), rim=np.zeros_like(surfaces[0].rim))
     return _Scene(placement, found, surfaces, warnings)
 
 
@@ -164,7 +169,7 @@ def _plans(scene: _Scene, pairing: Pairing, misregistration_m: float) -> list[Vi
         return []
     in_view = {i: surfaces_in_view(surfaces, i, camera) for i, camera in placement.cameras.items()}
     looks, tasks = pairing.looks(), []
-    for number, surface in enumerate(surfaces[: len(scene.sorted_faces.faces)]):
+    for number, surface in enumerate(each for each in surfaces if not each.is_traffic):
         others = {i: [surfaces[k] for k in seen if k != number] for i, seen in in_view.items() if number in seen}
         tasks.append(task(plan_views, surface, placement.placed, others, looks, misregistration_m))
     return sorted(filter(None, pairing.workers.compute("Choosing views", tasks)), key=lambda plan: -plan.area_m2)

@@ -15,6 +15,7 @@ CELLS_IN_FOOTPRINT = 64
 _SAMPLES = 5  # along a cell's side
 _DETAIL_SIDE_PX = CELLS_IN_FOOTPRINT * _SAMPLES
 _ALIKE = 0.45  # correlation
+_BORDER = 0.05  # of a picture; there its lens is too little known for a disagreement to count
 _LEAST_BASELINE = 0.06  # of the range; photos from one spot look alike on any surface
 
 
@@ -47,7 +48,7 @@ def lay(
     range_m: float,
 ) -> dict[int, Laid]:
     """`bounds_uv` has the photos to lay, and `details` the `detail` of those that can be compared."""
-    laid, warped, energy = {}, {}, {}
+    laid, warped, energy, central = {}, {}, {}, {}
     for i, bounds in bounds_uv.items():
         window, own = cells.part(bounds)
         pixels, inset_px = seen_from(cameras[i], face, own.centres_uv())
@@ -57,6 +58,7 @@ def lay(
             where = (np.nan_to_num(pixels) + 0.5) * details[i].shape[1] / cameras[i].lens.width - 0.5
             where = cv2.resize(where.reshape(*own.shape, 2).astype(np.float32), None, fx=_SAMPLES, fy=_SAMPLES)
             warped[i] = (remap(details[i], where) ^ 128).view(np.int8)
+            central[i] = (inset_px > _BORDER * cameras[i].lens.width).reshape(own.shape)
             energy[i] = _mean_product(warped[i], warped[i])
 
     for i, j in pairs:
@@ -82,7 +84,7 @@ def lay(
         )
         agrees = both & (product > _ALIKE * np.sqrt(first * second) + 1)
         for k, part in ((i, in_i), (j, in_j)):
-            laid[k].compared[part] |= both
+            laid[k].compared[part] |= agrees | (central[i][in_i] & central[j][in_j])
             laid[k].agrees[part] |= agrees
     return laid
 

@@ -100,7 +100,7 @@ def _surface(
     hole = ndimage.binary_fill_holes(extent) & ~extent & seen
     extent |= hole & (off_face < OFF_FACE) & (agreed > 0)
     piece = ndimage.label(extent | hole | (seen & (off_face >= OFF_FACE) & ~beyond))[0]
-    shown = np.isin(piece, np.unique(piece[extent])) & ~(hole & beyond & ~extent)
+    shown = extent | (ndimage.binary_fill_holes(np.isin(piece, np.unique(piece[extent]))) & seen & ~beyond)
     rim = grown(seen & ~extent, _RIM_CELLS)
     obstructed = {
         i: (each.cells, grown(ndimage.binary_opening(each.compared & ~each.agrees & confirmed[each.window])))

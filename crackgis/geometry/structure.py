@@ -30,6 +30,7 @@ class Surface:
     # For each photo that may show it: its own cells, and those in which it shows something else, such as a car.
     obstructed: dict[int, tuple[Cells, Array]] = field(default_factory=dict)
     corners: list[Corner] = field(default_factory=list)
+    is_traffic: bool = False  # it only hides the faces
 
     def holds(self, uv: Array, flags: Array | None = None) -> Array:
         held = self.cells.look_up(self.extent if flags is None else flags, uv)

@@ -117,7 +117,7 @@ def plan_views(
     for i, reach in bounds.items():
         window, own = cells.part(reach)
         camera, look = placed[i].camera, looks[i]
-        pixels, own_gsd_mm, own_cost, inset_px = _rate(surface, i, camera, own, others[i])
+        pixels, own_gsd_mm, own_cost, inset_px, behind_traffic = _rate(surface, i, camera, own, others[i])
         own_cost = np.where(
             wanted[window], own_cost * look.softness * (200 if placed[i].source == "tags" else 1), np.inf
         )
@@ -138,7 +138,7 @@ def plan_views(
         colour_sum[window] += feather[..., None] * np.dstack([colour, np.ones(own.shape)])
         if look.built is not None:
             legible &= _looked_up(look.built * np.uint8(1), camera, pixels) > 0
-        built[window] |= inside & legible
+        built[window] |= inside & legible & ~behind_traffic
         central = np.where(inside, norm(pixels - (camera.lens.cx, camera.lens.cy)), np.inf).argmin()
         ranked[i] = window, own, own_cost, own_gsd_mm, colour, float(own_gsd_mm.flat[central])
     seen = np.isfinite(gsd_mm[0])
@@ -168,14 +168,19 @@ def plan_views(
 
 def _rate(
     surface: Surface, index: int, camera: Camera, cells: Cells, others: Sequence[Surface]
-) -> tuple[Array, Array, Array, Array]:
-    """Grids of each cell's pixel, that pixel's size in millimetres, the cost of using it, and its inset."""
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Grids of each cell's pixel, its size in millimetres, its cost, its inset, and whether traffic hides it."""
     uv = cells.centres_uv()
     pixels, inset_px = seen_from(camera, surface.face, uv)
     gsd_m = _pixel_size_m(camera, surface.face, uv, pixels)
-    if others:
+    behind_traffic = np.zeros(len(uv), bool)
+    for other in others:
         rays = surface.face.to_world(uv) - camera.centre
-        inset_px[cast(others, camera.centre, rays)[2] < (1 - OFF_FACE) * norm(rays)] = -np.inf
+        hidden = cast([other], camera.centre, rays)[2] < (1 - OFF_FACE) * norm(rays)
+        if other.is_traffic:  # which may still be drawn, where no photo sees past it
+            behind_traffic |= grown(hidden.reshape(cells.shape)).ravel()
+        else:
+            inset_px[hidden] = -np.inf
     # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
     off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
     inset_cells = np.nan_to_num(inset_px * gsd_m / cells.size_m, nan=-1).clip(-1)
@@ -183,9 +188,10 @@ def _rate(
     if index in surface.obstructed:
         grid, flags = surface.obstructed[index]
         cost[grid.look_up(flags, uv)] *= 50
+    cost[behind_traffic] *= 50
     cost = np.where(inset_cells > -0.8, cost, np.inf)
     gsd_mm, cost, inset_px = (grid.reshape(cells.shape).astype(np.float32) for grid in (1000 * gsd_m, cost, inset_px))
-    return pixels.reshape(*cells.shape, 2), gsd_mm, cost, inset_px
+    return pixels.reshape(*cells.shape, 2), gsd_mm, cost, inset_px, behind_traffic.reshape(cells.shape)
 
 
 def _pixel_size_m(camera: Camera, face: Face, uv: Array, pixels: Array) -> Array:

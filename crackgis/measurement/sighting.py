@@ -22,6 +22,7 @@ CHIP_PX = 256
 _SHORTEST_PIECE_PX = 8
 _TANGENT_SIGMA_PX = 3.0
 _LONGEST_STEP_PX = 8
+_TIP_SAMPLES = 5
 
 
 def level_lift(to_plan: Callable[[Array], Array]) -> Lift:
@@ -62,7 +63,8 @@ def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift:
 
     width_px = widths_px(rgb, points, along, skeleton.thickness_px[kept])
     weight = np.ones(len(points))
-    for run in runs:
+    for i, run in enumerate(runs):
+        run = runs[i] = _without_overshoot(run, width_px[run], degree[run[[0, -1]]] == 1)
         # The median drops the profiles that cross a pore or a pebble.
         width_px[run] = median_filter(width_px[run], 5, mode="mirror")
         distance = stations(points[run])
@@ -91,6 +93,17 @@ def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift:
     widest = by_width[np.cumsum(np.bincount(piece)) - 1]
     chips = [_chip(rgb, point) for point in points[widest]]
     return Sighting(source, world, face, edges, width_mm, weight, gsd_mm, probability, piece, chips)
+
+
+def _without_overshoot(run: Array, width_px: Array, free_ends: Array) -> Array:
+    """A model draws a little past a crack's tip, where the picture shows no dip."""
+    if len(run) < 4 * _TIP_SAMPLES:
+        return run
+    first, last = (
+        int(np.append(inward[:_TIP_SAMPLES] >= 0.5 * np.median(inward[_TIP_SAMPLES : 3 * _TIP_SAMPLES]), True).argmax())
+        for inward in (width_px, width_px[::-1])
+    )
+    return run[first * free_ends[0] : len(run) - last * free_ends[1]]
 
 
 def _chip(rgb: Array, centre_xy: Array) -> bytes:
