@@ -5,9 +5,10 @@ import pytest
 
 import crackgis
 from crackgis.cli.main import main
+from crackgis.simulation.bridge import write_bridge
 from crackgis.simulation.flight import write_flight
 from crackgis.simulation.orthomosaic import write_orthomosaic
-from tests.helpers import SMALL_FLIGHT, SMALL_MOSAIC, Mapped
+from tests.helpers import SMALL_BRIDGE, SMALL_FLIGHT, SMALL_MOSAIC, Mapped
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -31,6 +32,13 @@ def flight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
     truth = write_flight(folder / "photos", SMALL_FLIGHT)
     return Mapped(folder / "photos", truth, crackgis.map_survey(folder / "photos", folder / "deck.gpkg"))
+
+
+@pytest.fixture(scope="session")
+def bridge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bridge")
+    truth = write_bridge(folder / "photos", SMALL_BRIDGE)
+    return Mapped(folder / "photos", truth, crackgis.map_survey(folder / "photos", folder / "bridge.gpkg"))
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,19 @@
+import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import geopandas
 import numpy as np
+import pyproj
 import rasterio
+from PIL import ExifTags, Image
 
+from crackgis.geometry.face import Face
+from crackgis.geometry.frames import LocalFrame
 from crackgis.outputs.summary import Summary
+from crackgis.simulation.bridge import Bridge
 from crackgis.simulation.flight import Flight
 from crackgis.simulation.orthomosaic import Mosaic
 from crackgis.simulation.scene import Cracking
@@ -16,6 +23,20 @@ SHORT_CRACKS = Cracking(per_m2=5, length_m=(0.2, 0.6))
 SMALL_MOSAIC = Mosaic(size_m=(1.1, 0.9), cracking=SHORT_CRACKS, compress="deflate", seed=501)
 SMALL_FLIGHT = Flight(
     strips=2, photos_per_strip=4, size_px=(1400, 1050), focal_px=2000, cracking=SHORT_CRACKS, seed=502
+)
+SMALL_BRIDGE = Bridge(
+    size_px=(1200, 900),
+    focal_px=1300,
+    gsd_mm=1.3,
+    length_m=2.4,
+    deck_width_m=1.8,
+    girder_depth_m=0.9,
+    pier_height_m=1.5,
+    orbit_photos=12,
+    car=True,
+    gimbal_error_deg=3,
+    cracking=Cracking(per_m2=3, width_mm=(0.8, 4), length_m=(0.4, 1.0), joint_spacing_m=None),
+    seed=503,
 )
 
 
@@ -39,6 +60,35 @@ def assert_accurate(geopackage, truth):
     assert found.length_error <= 0.03, found
     assert found.width_error_mm <= 0.15, found
     assert found.position_error_m <= 0.03, found
+
+
+def stored_face(row):
+    """A row of `faces` as its shape and its frame."""
+    stored = json.loads(row["frame"])
+    frame = LocalFrame(pyproj.CRS(stored.pop("crs")))
+    return Face(**{name: np.array(value) for name, value in stored.items()}), frame
+
+
+def retag(paths, exif=None, gps=True, change=None, **xmp):
+    """Rewrites photos in place. An XMP value may be None to drop the tag, or a function of the old value."""
+    if not gps:
+        xmp |= dict.fromkeys(("GpsLongitude", "GpsLatitude", "AbsoluteAltitude", "RtkFlag"))
+    for path in paths:
+        with Image.open(path) as image:
+            tags, packet = image.getexif(), image.info["xmp"].decode()
+            picture = change(image) if change else image.copy()
+            tags.get_ifd(ExifTags.IFD.Exif).update({ExifTags.Base[k]: value for k, value in (exif or {}).items()})
+            tags.get_ifd(ExifTags.IFD.GPSInfo)
+        for name, value in xmp.items():
+            old = re.search(f' drone-dji:{name}="([^"]*)"', packet)
+            value = value(float(old[1])) if callable(value) else value
+            packet = packet.replace(old[0], "") if old else packet
+            packet = (
+                packet if value is None else packet.replace("/></rdf:RDF>", f' drone-dji:{name}="{value}"/></rdf:RDF>')
+            )
+        if not gps:
+            del tags[ExifTags.IFD.GPSInfo]
+        picture.save(path, quality=95, exif=tags, xmp=packet.encode())
 
 
 def resaved(source, path, change=lambda bands: bands, **profile):

@@ -10,7 +10,7 @@ from rasterio.features import shapes
 from crackgis.arrays import Array
 
 SMALLEST_CRACK_PX = 0.5  # the narrowest that the default model finds reliably on plain, sharp concrete
-SHARP_PX = 1.0  # the blur up to which that holds
+SHARP_PX = 1.3  # the measured blur up to which that holds
 _CLASS_RATIO = 1.15
 
 

@@ -10,7 +10,7 @@ from crackgis.arrays import Array, connected_labels, line_length, resample, smoo
 from crackgis.geometry.coverage import SHARP_PX
 from crackgis.measurement.graph import SPUR_PX, bridge_gaps, chains, prune
 from crackgis.measurement.merging import merge
-from crackgis.measurement.width import RESOLVED_FROM_PX, SIGMA_PX, SIGMA_SHARE
+from crackgis.measurement.width import RESOLVED_FROM_PX, sigma_px
 from crackgis.records import Crack, Sighting
 
 STRETCH_M = 0.02  # widths are averaged over this length
@@ -122,7 +122,7 @@ def _measure(lines: list[Array], vertex: Array, samples: _Samples, sightings: Se
         return float(np.average(fused(values), weights=np.array(lengths_m)[measured] + 1e-12))
 
     widths_mm, mean_mm, scale_sigma = fused(samples.width_mm), mean(samples.width_mm), mean(samples.scale_sigma)
-    resolution_mm, soft = mean(samples.gsd_mm * softness), mean(softness)
+    resolution_mm = mean(samples.gsd_mm * softness)
     widest = np.flatnonzero(stretch == np.flatnonzero(measured)[widths_mm.argmax()])
     best = widest[weight[widest].argmax()]
     best_view = sightings[samples.image[best]]
@@ -137,9 +137,7 @@ def _measure(lines: list[Array], vertex: Array, samples: _Samples, sightings: Se
         length_m=float(sum(lengths_m)),
         width_mean_mm=mean_mm,
         width_max_mm=max(float(np.percentile(widths_mm, 95)), mean_mm),
-        width_sigma_mm=float(
-            np.linalg.norm([SIGMA_PX * resolution_mm, SIGMA_SHARE * soft * mean_mm, scale_sigma * mean_mm])
-        ),
+        width_sigma_mm=float(np.hypot(resolution_mm * sigma_px(mean_mm / resolution_mm), scale_sigma * mean_mm)),
         width_resolved=mean_mm >= RESOLVED_FROM_PX * resolution_mm,
         scale_sigma=scale_sigma,
         widths_at=np.concatenate(middles)[measured],

@@ -20,19 +20,24 @@ class Calibration:
 
 
 CALIBRATION = Calibration()
-# The error that averaging along a crack does not remove: a part in pixels and a share of the width.
-SIGMA_PX = 0.15
-SIGMA_SHARE = 0.08
 RESOLVED_FROM_PX = 0.75
 
 _HALF_PROFILE = 16  # samples on each side
 _SPACINGS_PX = (1, 2, 4, 8, 16)  # between samples, tried in turn until the dip fits
 _SEARCH = 3  # how far from the middle the dip may lie
-_FLANK = 4  # samples that give the concrete's level on each side
-_MARGIN = 1.0  # how far the dip is followed past its half-depth edges
+_FLANK = 3  # samples that give the concrete's level on each side
+_MARGIN = 0.75  # how far the dip is followed past its half-depth edges
 _ALONG_PX = (-2, -1, 0, 1, 2)  # profiles averaged into each, against surface texture
 _NARROWEST_PX = 0.05
 _REMAP_ROWS = 4096
+
+
+def sigma_px(width_px: float) -> float:
+    """The error that averaging along a crack does not remove, from the camera's tone curve and the crack's darkness.
+
+    It grows more slowly than the width, because a wide crack shows its own floor.
+    """
+    return max(0.175 * max(width_px, 0.6) ** 0.5, 0.06 * width_px)
 
 
 def widths_px(rgb: Array, points_xy: Array, tangents: Array, expected_px: Array | float = 0.0) -> Array:
