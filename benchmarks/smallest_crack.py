@@ -11,13 +11,19 @@ from crackgis.simulation.orthomosaic import Mosaic, write_orthomosaic
 from crackgis.simulation.scene import Cracking, Optics
 from crackgis.simulation.truth import score
 
-WIDTHS_PX = (0.2, 0.3, 0.5, 0.75, 1.0)
-CONDITIONS = {"sharp, plain": (Optics(), 1.0), "sharp, rough": (Optics(), 2.5), "soft, noisy": (Optics(1.3, 4.0), 1.0)}
+WIDTHS_PX = (0.3, 0.5, 1.0, 2.0)
+CONDITIONS = {
+    "sharp, plain": (Optics(), 1.0),
+    "sharp, rough": (Optics(), 2.5),
+    "soft, noisy": (Optics(1.3, 4.0), 1.0),
+    "blurred by 2 px, rough": (Optics(2.0), 2.5),
+    "blurred by 3 px, rough": (Optics(3.0), 2.5),
+}
 
 
 def main() -> None:
     print(
-        f"| Photo and concrete | {' | '.join(f'{width} px' for width in WIDTHS_PX)} |\n{'|-' * (1 + len(WIDTHS_PX))}|"
+        f"| Photo and concrete | {' | '.join(f'{width} px' for width in WIDTHS_PX)} | Claimed, px |\n{'|-' * (2 + len(WIDTHS_PX))}|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         source, output = Path(scratch, "ortho.tif"), Path(scratch, "cracks.gpkg")
@@ -25,10 +31,10 @@ def main() -> None:
             shares = []
             for width in WIDTHS_PX:
                 cracking = Cracking(per_m2=2, width_mm=(width, width), roughness=roughness)
-                truth = write_orthomosaic(source, Mosaic((4, 3), 1.0, cracking=cracking, optics=optics, seed=3000))
-                found = crackgis.map_survey(source, output, overwrite=True).cracks
-                shares.append(f"{score(output, truth).found if found else 0:.0%}")
-            print(f"| {name} | {' | '.join(shares)} |", flush=True)
+                truth = write_orthomosaic(source, Mosaic((3, 2.5), 1.0, cracking=cracking, optics=optics, seed=3000))
+                summary = crackgis.map_survey(source, output, overwrite=True)
+                shares.append(f"{score(output, truth).found if summary.cracks else 0:.0%}")
+            print(f"| {name} | {' | '.join(shares)} | {summary.min_width_mm:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,12 +27,15 @@ from crackgis.simulation.scene import Cracking
 SPARSE = Cracking(per_m2=0.5)
 # A Mavic 3 Enterprise 3 m above a deck, at 80% and 70% overlap.
 FLIGHT = Flight(4, 15, size_px=(5280, 3956), focal_px=3713, overlap=(0.8, 0.7), cracking=SPARSE, seed=2000)
+LONG = Flight(3, 200, size_px=(1200, 900), focal_px=1100, gsd_mm=1.5, cracking=SPARSE, seed=2004)
 CASES = {
     "60 photos of 21 MP": FLIGHT,
     "60 photos of 21 MP, 70% and 60% overlap": replace(FLIGHT, overlap=(0.7, 0.6)),
     "12 photos of 3 MP": Flight(seed=2001),
     "orthomosaic of 0.4 gigapixels": Mosaic(size_m=(14, 7), cracking=SPARSE, seed=2002),
     "orthomosaic of 20 megapixels": Mosaic(seed=2003),
+    "60 photos of 1 MP along a deck": replace(LONG, photos_per_strip=20),
+    "600 photos of 1 MP along a deck": LONG,
 }
 
 
@@ -71,9 +74,11 @@ def measure(source: Path, output: Path, repeats: int) -> str:
         peak_gb = by_command(source, output)
         commanded = time.perf_counter()
         crackgis.map_survey(source, output, overwrite=True)
-        floor_s = read - start
-        rounds.append((floor_s, (commanded - read) / floor_s, (time.perf_counter() - commanded) / floor_s, peak_gb))
-    return "{:.2f} | {:.1f} | {:.1f} | {:.2f}".format(*map(median, zip(*rounds, strict=True)))
+        called = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "crackgis", "check", source], capture_output=True, check=True)
+        floor_s, spans_s = read - start, (commanded - read, called - commanded, time.perf_counter() - called)
+        rounds.append((floor_s, *(span_s / floor_s for span_s in spans_s), peak_gb))
+    return "{:.2f} | {:.1f} | {:.1f} | {:.1f} | {:.2f}".format(*map(median, zip(*rounds, strict=True)))
 
 
 def main() -> None:
@@ -82,7 +87,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="keep the simulated inputs here, and use them again")
     given = parser.parse_args()
-    print(f"{CPU_COUNT} cores\n\n| Input | Reading it, s | Command, × | Python, × | Peak PSS, GB |\n|-|-|-|-|-|")
+    print(
+        f"{CPU_COUNT} cores\n\n| Input | Reading it, s | Command, × | Python, × | `check`, × | Peak PSS, GB |\n|-|-|-|-|-|-|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)

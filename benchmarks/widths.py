@@ -1,4 +1,4 @@
-"""Width errors on real, gauged crack profiles, for the shipped calibration and those around it.
+"""Width errors on real, gauged crack profiles: as shipped, and calibrated on one structure to score the other.
 
 Usage: python benchmarks/widths.py [profiles.csv]
 """
@@ -9,26 +9,46 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgis.measurement.width import CALIBRATION, Calibration, profile_widths
+import crackgis
+from crackgis.measurement.width import Calibration, profile_widths
 
 PROFILES = Path(__file__).parents[2] / "shared/data/widths/profiles.csv"
+CANDIDATES = [
+    Calibration(round(gamma, 2), floor) for gamma in np.arange(1, 1.81, 0.05) for floor in (0, 0.025, 0.05, 0.1)
+]
+
+
+def through_measure(profile: np.ndarray) -> float:
+    """The profile drawn out into a straight crack, with the mask on its darkest sample near the middle."""
+    grey, middle = np.tile(profile.astype(np.uint8), (80, 1)), len(profile) // 2
+    mask = np.zeros(grey.shape, bool)
+    mask[:, middle - 3 + profile[middle - 3 : middle + 4].argmin()] = True
+    return crackgis.measure(grey, mask, gsd_mm=1).width_mean_mm.item()
 
 
 def main() -> None:
     with open(sys.argv[1] if sys.argv[1:] else PROFILES) as file:
         rows = list(csv.DictReader(file))
     structure = np.array([row["structure"] for row in rows])
-    width_mm, gsd_mm = (np.array([row[name] for row in rows], float) for name in ("width_mm", "gsd_mm"))
-    profiles = [np.array([row["intensities"].split()], float) for row in rows]
-    print("| Gamma | Floor | Structure | Profiles | Mean error, px | Bias, px | Mean error, mm |\n|-|-|-|-|-|-|-|")
-    for calibration in (CALIBRATION, *(Calibration(gamma) for gamma in (1.0, 1.2, 1.4, 1.6, 2.2))):
-        error_px = np.concatenate([profile_widths(profile, calibration)[0] for profile in profiles]) - width_mm / gsd_mm
-        for name in np.unique(structure):
-            own = structure == name
-            print(
-                f"| {calibration.gamma} | {calibration.floor} | {name} | {own.sum()} | {abs(error_px[own]).mean():.2f} "
-                f"| {error_px[own].mean():+.2f} | {abs(error_px * gsd_mm)[own].mean():.3f} |"
-            )
+    true_px = np.array([float(row["width_mm"]) / float(row["gsd_mm"]) for row in rows])
+    profiles = [np.array(row["intensities"].split(), float) for row in rows]
+    shipped = np.array([through_measure(profile) for profile in profiles]) - true_px
+    middles = np.array([profile[len(profile) // 2 - 15 :][:31] for profile in profiles])
+    errors = np.array([np.abs(profile_widths(middles, each)[0] - true_px) for each in CANDIDATES])
+
+    print(
+        "| Structure | Profiles | Calibrated on the other, px | Its gamma | Shipped, px | Its bias, px |\n|-|-|-|-|-|-|"
+    )
+    crossed = np.empty(len(rows))
+    for name in np.unique(structure):
+        own = structure == name
+        best = errors[:, ~own].mean(axis=1).argmin()
+        crossed[own] = errors[best, own]
+        print(
+            f"| {name} | {own.sum()} | {crossed[own].mean():.3f} | {CANDIDATES[best].gamma} "
+            f"| {np.abs(shipped[own]).mean():.3f} | {shipped[own].mean():+.2f} |"
+        )
+    print(f"| all | {len(rows)} | {crossed.mean():.3f} | | {np.abs(shipped).mean():.3f} | {shipped.mean():+.2f} |")
 
 
 if __name__ == "__main__":

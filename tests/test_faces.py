@@ -115,7 +115,7 @@ def test_each_faces_stored_frame_puts_its_cracks_on_its_image(bridge):
     for row in query(output, "SELECT * FROM faces"):
         face, frame = stored_face(row)
         own = [crack for crack in read_layer(output, "cracks", frame)[0] if crack["face_id"] == row["face_id"]]
-        widest = max(own, key=lambda crack: crack["width_mean_mm"])
+        widest = max(own, key=lambda crack: crack["width_mean_mm"] * (not crack["other_face_ids"]))
         local = face.to_face(shapely.get_coordinates(widest["geometry"], include_z=True))
         with rasterio.open(output.parent / row["image"]) as image:
             assert (image.crs is not None) == (row["face"] == "deck")

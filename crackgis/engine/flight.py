@@ -61,7 +61,7 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
             ),
         ],
     )
-    cracks = [crack for crack in cracks if not _beyond_edge(crack, plans[crack.faces[0]].surface)]
+    cracks = [crack for crack in cracks if not _off_face(crack, plans[crack.faces[0]].surface)]
     pictures = imagery.draw(job, canvases, cracks, {i: each.tiles for i, each in worked.items()})
 
     used = [photos[i] for i in placement.placed]
@@ -149,8 +149,8 @@ def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.C
     return _Worked([replace(seen, blur_px=typical_px, scale_sigma=scale_sigma) for seen in sightings], tiles, blur_px)
 
 
-def _beyond_edge(crack: Crack, surface: Surface) -> bool:
-    """Near a free edge, what two photos do not put in the same place is on the ground behind it."""
+def _off_face(crack: Crack, surface: Surface) -> bool:
+    """On a rim, what two photos do not put in the same place is behind the face or in front of it."""
     on_rim = surface.cells.look_up(surface.rim, surface.face.to_face(crack.widths_at)[:, :2])
     return bool(on_rim.mean() > 0.8 and crack.seen_twice < 0.75)
 

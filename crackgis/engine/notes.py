@@ -14,6 +14,7 @@ from crackgis.outputs.summary import counted
 from crackgis.records import Photo, Survey
 
 BLURRED_FROM_PX = 1.8
+_WELL_PLACED_M = 0.05
 
 
 def scale_source(oriented: Orientation, photos: Sequence[Photo], options: Options) -> str:
@@ -60,14 +61,12 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
             "The lens has no calibration in its tags, and this flight cannot solve one. So the scale of oblique views "
             "is uncertain, and a face may lie a percent or two of the range too near or far. Oblique photos solve it."
         )
-    adjusted = np.array([each.camera.centre for each in placed.values() if each.source == "adjusted"])
-    if len(adjusted) > 2 and not imported:
-        lengths = np.linalg.svd(adjusted - adjusted.mean(axis=0), compute_uv=False) / np.sqrt(len(adjusted))
-        if lengths[1] < 0.03 * np.median(oriented.placement.ties.range_m):
-            yield (
-                "The photos lie along one straight line, so only the gimbal says how the surface is turned about it. "
-                "Sizes hold, but positions may be out by 2% of the range for each degree. Add a second strip."
-            )
+    turn_rad = max(each.scale.turn_sigma_rad for each in placed.values())
+    if has_rtk and (astray_m := 2 * turn_rad * float(np.median(oriented.placement.ties.range_m))) > _WELL_PLACED_M:
+        yield (
+            "Some photos lie close together or along one straight line, so their fixes hardly say how the surface is "
+            f"turned. Sizes hold, but positions may be out by {100 * astray_m:.0f} cm. Fly a wider block."
+        )
     if idle := sum(not oriented.views_of(i) for i in placed):
         yield f"Placed, but showing no face of the structure: {counted(idle, 'photo')}."
     for what, found in (

@@ -156,8 +156,7 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
     for i in placement.placed:
         placement.left_out.pop(i, None)
     details = {i: glance.detail for i, glance in pairing.glances.items()}
-    surfaces = outlined(found.faces + found.traffic, placement.ties, placement.cameras, details, pairing.matches)
-    surfaces[len(found.faces) :] = [replace(each, is_traffic=True) for each in surfaces[len(found.faces) :]]
+    surfaces = outlined(found.faces, found.traffic, placement.ties, placement.cameras, details, pairing.matches)
     if only_backdrop:
         surfaces[0] = replace(surfaces[0], shown=np.ones_like(surfaces[0].shown), rim=np.zeros_like(surfaces[0].rim))
     return _Scene(placement, found, surfaces, warnings)

@@ -15,7 +15,9 @@ CELLS_IN_FOOTPRINT = 64
 _SAMPLES = 5  # along a cell's side
 _DETAIL_SIDE_PX = CELLS_IN_FOOTPRINT * _SAMPLES
 _ALIKE = 0.45  # correlation
-_BORDER = 0.05  # of a picture; there its lens is too little known for a disagreement to count
+# A disagreement does not count at a picture's border, where its lens is least known, nor at a steep slant.
+_BORDER = 0.05
+_FAIR_COSINE = 0.55
 _LEAST_BASELINE = 0.06  # of the range; photos from one spot look alike on any surface
 
 
@@ -51,14 +53,14 @@ def lay(
     laid, warped, energy, central = {}, {}, {}, {}
     for i, bounds in bounds_uv.items():
         window, own = cells.part(bounds)
-        pixels, inset_px = seen_from(cameras[i], face, own.centres_uv())
+        pixels, inset_px, cosine = seen_from(cameras[i], face, own.centres_uv())
         seen = (inset_px >= 0).reshape(own.shape)
         laid[i] = Laid(window, own, seen, np.zeros_like(seen), np.zeros_like(seen))
         if i in details:
             where = (np.nan_to_num(pixels) + 0.5) * details[i].shape[1] / cameras[i].lens.width - 0.5
             where = cv2.resize(where.reshape(*own.shape, 2).astype(np.float32), None, fx=_SAMPLES, fy=_SAMPLES)
             warped[i] = (remap(details[i], where) ^ 128).view(np.int8)
-            central[i] = (inset_px > _BORDER * cameras[i].lens.width).reshape(own.shape)
+            central[i] = ((inset_px > _BORDER * cameras[i].lens.width) & (cosine > _FAIR_COSINE)).reshape(own.shape)
             energy[i] = _mean_product(warped[i], warped[i])
 
     for i, j in pairs:

@@ -29,24 +29,37 @@ _SHAPE_TERMS = 8
 SOLVED_FOCAL_SIGMA = 0.007
 
 
-def adjust(block: Block, priors: Priors) -> tuple[Block, Array]:
-    """The adjusted block, without the observations that do not fit it, and each focal length's relative sigma."""
+@dataclass(frozen=True)
+class Adjusted:
+    block: Block  # without the observations that do not fit it
+    focal_sigma: Array  # relative, for each photo; 0 for a calibrated lens
+    scale_sigma: float  # relative, with what unknown lenses add; 0 if there are none
+
+
+def adjust(block: Block, priors: Priors) -> Adjusted:
     tagged_lenses = block.lenses
     unknown = np.array([not lens.calibrated for lens in tagged_lenses])
     # Photos at several zoom settings fix each other's focal lengths, even where nothing fixes them all.
     free = unknown & (len({lens for lens in tagged_lenses if not lens.calibrated}) > 1)
-    focal_sigma = np.where(unknown, FOCAL_SIGMA, 0)
-    for last, iterations, enough in ((False, 40, 1e-2), (True, 20, 1e-3)):
-        if len(block.points):
-            if last and unknown.any():
-                possible = _Problem(block, priors, tagged_lenses, unknown).focal_sigma()
-                solved = unknown & (possible < SOLVED_FOCAL_SIGMA)
-                free, focal_sigma = free | solved, np.where(solved, possible, focal_sigma)
-            problem = _Problem(block, priors, tagged_lenses, free)
-            block = problem.solve(iterations, enough)
-            misfit = norm(problem.residuals(block))
-            block = block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
-    return block, focal_sigma
+
+    def refined(block: Block, free: Array, enough: float) -> Block:
+        if not len(block.points):
+            return block
+        problem = _Problem(block, priors, tagged_lenses, free)
+        block = problem.solve(40, enough)
+        misfit = norm(problem.residuals(block))
+        return block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
+
+    # An unknown distortion trades against the range at almost no cost, so stopping early leaves the scale wrong.
+    enough = 2e-5 if unknown.any() else 1e-3
+    block = refined(refined(block, free, 1e-2), free, enough)
+    if not unknown.any() or not len(block.points):
+        return Adjusted(block, unknown * FOCAL_SIGMA, 0.0)
+    focal_sigma, scale_sigma = _Problem(block, priors, tagged_lenses, unknown).uncertainties()
+    solved = unknown & (focal_sigma < SOLVED_FOCAL_SIGMA)
+    if (solved & ~free).any():
+        block = refined(block, free | solved, enough)
+    return Adjusted(block, np.where(solved, focal_sigma, unknown * FOCAL_SIGMA), scale_sigma)
 
 
 def misfit_sigmas(block: Block) -> Array:
@@ -82,12 +95,21 @@ class _Problem:
         self.shape_sigma[_SHAPE_TERMS * self.lens_of_photo[free_focal]] = FOCAL_SIGMA
         self.pose_count = 6 * len(block.centres)
 
-    def focal_sigma(self) -> Array:
-        """For each photo, as the observations and priors together leave it."""
-        system = self._reduced(self._linearise(self.start, 2.0), 0)[0]
+    def uncertainties(self) -> tuple[Array, float]:
+        """Relative: of each photo's focal length, and of the size of a pixel on the surface."""
+        block, normal = self.start, self._linearise(self.start, 2.0)
+        system, inverse = self._reduced(normal, 0)
         columns = self.pose_count + _SHAPE_TERMS * np.arange(len(self.first_photo))
         variances = [system.solve(np.eye(1, system.shape[0], column)[0])[column] for column in columns.tolist()]
-        return np.sqrt(np.abs(variances))[self.lens_of_photo]
+        # The gradient of the mean of log(depth / focal length), over the points that have a depth.
+        counted = (block.parallax_rad() > np.radians(2))[block.point]
+        share = counted / max(counted.sum(), 1)
+        deeper = block.rotations[block.photo, 2] * (share / self._ideal(block)[1][:, 2])[:, None]
+        by_pose = np.zeros(system.shape[0])
+        by_pose[: self.pose_count].reshape(-1, 6)[:, 3:] = -sum_by(block.photo, deeper, len(block.centres))
+        by_pose[columns] = -np.bincount(self.lens_of_photo[block.photo], share, len(columns))
+        by_pose -= normal.coupling @ (inverse @ sum_by(block.point, deeper, len(block.points)).ravel())
+        return np.sqrt(np.abs(variances))[self.lens_of_photo], float(abs(by_pose @ system.solve(by_pose)) ** 0.5)
 
     def solve(self, iterations: int, enough: float) -> Block:
         block, damping = self.start, 1e-5

@@ -70,9 +70,9 @@ def footprint_bounds(camera: Camera, face: Face) -> Array | None:
     return bounds + np.array([[-1], [1]]) * (0.05 * np.ptp(bounds, axis=0) + (0.4 * abs(face.radius_m or 0), 0))
 
 
-def seen_from(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array]:
-    """Each spot's pixel, and how far inside the picture that is: negative if outside, or too oblique to use."""
+def seen_from(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array, Array]:
+    """Each spot's pixel, its inset (negative if outside the picture, or too oblique), and the cosine of its slant."""
     world = face.to_world(uv)
     pixels, back = camera.project(world), camera.centre - world
-    facing = (back * face.normals(uv)).sum(axis=1) > STEEPEST_COSINE * norm(back)
-    return pixels, np.where(facing, camera.inset_px(pixels), -np.inf)
+    cosine = (back * face.normals(uv)).sum(axis=1) / norm(back)
+    return pixels, np.where(cosine > STEEPEST_COSINE, camera.inset_px(pixels), -np.inf), cosine

@@ -28,13 +28,14 @@ _RIM_CELLS = 4
 
 
 def outlined(
-    found: Sequence[Found],
+    faces: Sequence[Found],
+    traffic: Sequence[Found],
     ties: Ties,
     cameras: Mapping[int, Camera],
     details: Mapping[int, Array],
     pairs: Collection[tuple[int, int]],
 ) -> list[Surface]:
-    owner = np.full(len(ties.points), -1)
+    found, owner = [*faces, *traffic], np.full(len(ties.points), -1)
     for i, each in enumerate(found):
         owner[each.members] = i
     surfaces = []
@@ -49,9 +50,9 @@ def outlined(
         bounds = {k: box for k in sorted(photos) if (box := footprint_bounds(cameras[k], each.face)) is not None}
         laid = lay(each.face, cells, bounds, cameras, details, pairs, each.range_m)
         rows = np.flatnonzero(np.isin(ties.photo, list(photos)))
-        crossings = _crossings(each.face, ties, rows, owner == i, owner >= 0)
-        surfaces.append(_surface(each, cells, uv, laid, *crossings))
-    for (a, first), (b, second) in permutations(enumerate(found), 2):
+        crossings = _crossings(each.face, ties, rows, owner == i, (owner >= 0) & (owner < len(faces)))
+        surfaces.append(replace(_surface(each, cells, uv, laid, *crossings), is_traffic=i >= len(faces)))
+    for (a, first), (b, second) in permutations(enumerate(faces), 2):
         surfaces[a] = _meeting(surfaces[a], surfaces[b], ties.points[first.members], ties.points[second.members])
     return surfaces
 
@@ -101,7 +102,10 @@ def _surface(
     extent |= hole & (off_face < OFF_FACE) & (agreed > 0)
     piece = ndimage.label(extent | hole | (seen & (off_face >= OFF_FACE) & ~beyond))[0]
     shown = extent | (ndimage.binary_fill_holes(np.isin(piece, np.unique(piece[extent]))) & seen & ~beyond)
-    rim = grown(seen & ~extent, _RIM_CELLS)
+    # Something that stands in front of the face hides a different part of it from each photo.
+    standing = np.zeros(cells.shape, bool)
+    standing[cells.index(crossings_uv[in_front > 2 * OFF_FACE])[:2]] = True
+    rim = grown(seen & ~extent, _RIM_CELLS) | grown(grown(standing, 2 * _RIM_CELLS) & (2 * agreed < compared))
     obstructed = {
         i: (each.cells, grown(ndimage.binary_opening(each.compared & ~each.agrees & confirmed[each.window])))
         for i, each in laid.items()

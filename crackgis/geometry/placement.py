@@ -95,11 +95,13 @@ def _adjusted(lenses: Sequence[Lens], tags: Priors, matches: Matches) -> tuple[B
     if scale.sigma > 3 * WORST_SCALE_SIGMA:
         return None
     # Fixes that scatter as widely as the photos are spread would crush the block, so they only place it afterwards.
-    block, focal_sigma = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
-    if len((block := with_depth(block)).points) < FEWEST_MATCHES:
+    adjusted = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
+    if len((block := with_depth(adjusted.block)).points) < FEWEST_MATCHES:
         return None
     block, scale = georeferenced(block, tags)
-    return (block, scale, focal_sigma) if scale.sigma <= WORST_SCALE_SIGMA else None
+    if not scale.from_range:
+        scale = replace(scale, sigma=max(scale.sigma, adjusted.scale_sigma))
+    return (block, scale, adjusted.focal_sigma) if scale.sigma <= WORST_SCALE_SIGMA else None
 
 
 def _round_held_poses(
@@ -113,10 +115,10 @@ def _round_held_poses(
             return None
         rotations = np.where(tags.held[:, None, None], tags.rotations, block.rotations)
         block = replace(block, rotations=rotations, centres=np.where(tags.held[:, None], tags.centres, block.centres))
-    block, focal_sigma = adjust(block.triangulated(), tags)
-    if len((block := with_depth(block)).points) and np.median(misfit_sigmas(block)) > _WORST_IMPORTED_SIGMAS:
+    adjusted = adjust(block.triangulated(), tags)
+    if len((block := with_depth(adjusted.block)).points) and np.median(misfit_sigmas(block)) > _WORST_IMPORTED_SIGMAS:
         raise PosesDoNotFit
-    return block, scale, focal_sigma
+    return block, scale, adjusted.focal_sigma
 
 
 def with_depth(block: Block) -> Block:

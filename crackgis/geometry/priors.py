@@ -50,6 +50,7 @@ class Scale:
     sigma: float  # relative
     from_range: bool  # a laser or --distance fixes it more closely than the positions do
     range_misfit: float = 0.0  # the given ranges over the block's, less one
+    turn_sigma_rad: float = 0.0  # about the axis that the tags fix least
 
 
 def priors_from_tags(photos: Sequence[Photo], centres: Array, distance_m: float | None) -> Priors:
@@ -133,7 +134,11 @@ def georeferenced(block: Block, priors: Priors, in_metres: bool = False) -> tupl
         points=tag_mean + scale * (block.points - own_mean) @ turn.T,
     )
     sigma = max(precision + range_precision, 1e-12) ** -0.5 / scale
-    return moved, Scale(sigma, range_precision > precision, range_scale / scale - 1 if ranged.any() else 0.0)
+    levers = np.vstack([scale * own, up]) * np.sqrt(np.r_[weight, tilt_weight])[:, None]
+    levers = np.vstack([levers, right * np.sqrt(heading_weight)[:, None]])
+    turn_sigma_rad = float(np.linalg.eigvalsh(levers.T @ levers)[:2].sum() ** -0.5)
+    misfit = range_scale / scale - 1 if ranged.any() else 0.0
+    return moved, Scale(sigma, range_precision > precision, misfit, turn_sigma_rad)
 
 
 def _mean_tilt_sigma_rad(block: Block, priors: Priors, ups: Array) -> float:

@@ -26,7 +26,7 @@ class Surface:
     extent: Array  # bool: the face is there
     shown: Array  # bool: the same with whatever stands on it, which belongs in its image
     uneven: Array  # bool: so far off the fitted shape that two views would draw a crack twice
-    rim: Array  # bool: so near a free edge that a photo may show what lies beyond
+    rim: Array  # bool: so near a free edge or an obstacle that a photo may show something else
     # For each photo that may show it: its own cells, and those in which it shows something else, such as a car.
     obstructed: dict[int, tuple[Cells, Array]] = field(default_factory=dict)
     corners: list[Corner] = field(default_factory=list)

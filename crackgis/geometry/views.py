@@ -149,7 +149,7 @@ def plan_views(
     group[list(placed)] = [each.group for each in placed.values()]
     searched = seen & (on_face | (grown(on_face) & ~shown)) & built & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
     twice = searched & (group[best[0]] == group[best[1]]) & (gsd_mm[1] < 2 * gsd_mm[0]) & (cost[1] < 20 * cost[0])
-    twice &= ~surface.cells.look_up(surface.uneven, centres_uv).reshape(cells.shape)
+    twice &= ~surface.cells.look_up(surface.uneven & ~surface.rim, centres_uv).reshape(cells.shape)
     twice &= 1000 * misregistration_m < _OUT_OF_REGISTER_PX * gsd_mm[0]
 
     target = colour_sum[..., :3] / np.maximum(colour_sum[..., 3:], 1e-12)
@@ -161,9 +161,9 @@ def plan_views(
         aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 2) + 1e-6 for c in (target[window], colour))
         gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
         views[i] = View(placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm)
-    return ViewPlan(
-        surface, cells, views, np.where(shown, gsd_mm[0], np.nan), searched.astype(np.uint8) + twice, best[0]
-    )
+    # On a rim a crack counts only if it is seen twice.
+    n_views = np.where(twice, 2, searched & ~surface.cells.look_up(surface.rim, centres_uv).reshape(cells.shape))
+    return ViewPlan(surface, cells, views, np.where(shown, gsd_mm[0], np.nan), n_views, best[0])
 
 
 def _rate(
@@ -171,7 +171,7 @@ def _rate(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Grids of each cell's pixel, its size in millimetres, its cost, its inset, and whether traffic hides it."""
     uv = cells.centres_uv()
-    pixels, inset_px = seen_from(camera, surface.face, uv)
+    pixels, inset_px, _ = seen_from(camera, surface.face, uv)
     gsd_m = _pixel_size_m(camera, surface.face, uv, pixels)
     behind_traffic = np.zeros(len(uv), bool)
     for other in others:

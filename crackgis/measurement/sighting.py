@@ -96,11 +96,13 @@ def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift:
 
 
 def _without_overshoot(run: Array, width_px: Array, free_ends: Array) -> Array:
-    """A model draws a little past a crack's tip, where the picture shows no dip."""
+    """A model draws a little past a crack's tip, where the picture shows no dip. One such sample is left as the tip."""
     if len(run) < 4 * _TIP_SAMPLES:
         return run
     first, last = (
-        int(np.append(inward[:_TIP_SAMPLES] >= 0.5 * np.median(inward[_TIP_SAMPLES : 3 * _TIP_SAMPLES]), True).argmax())
+        int(
+            np.append(inward[1:_TIP_SAMPLES] >= 0.5 * np.median(inward[_TIP_SAMPLES : 3 * _TIP_SAMPLES]), True).argmax()
+        )
         for inward in (width_px, width_px[::-1])
     )
     return run[first * free_ends[0] : len(run) - last * free_ends[1]]

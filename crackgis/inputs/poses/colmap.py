@@ -53,7 +53,7 @@ def _binary_images(file: BinaryIO) -> Iterator[_Image]:
     for _ in range(_read(file, "Q")[0]):
         _, *values, camera = _read(file, "I7dI")
         name = b"".join(iter(lambda: _read(file, "c")[0], b"\0")).decode()
-        file.seek(24 * _read(file, "Q")[0], 1)
+        file.seek(24 * min(_read(file, "Q")[0], 2**32), 1)
         yield values, camera, name
 
 

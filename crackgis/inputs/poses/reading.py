@@ -77,7 +77,7 @@ def _reader(path: Path) -> Callable[[Path], PoseFile] | None:
         (r",\s*Ellh", mrk.read_mrk),
         (r"\A[^\[{].*\bomega\W+phi\W+kappa", pix4d.read_angles),
         # coords.txt starts as geo.txt does, but names no photo.
-        (r"\A(#[^\n]*\s+)*(EPSG:|\+proj|WGS\s*84\s+UTM)[^\n]*\s+(?![\d.\s]+\n)\S", odm.read_geo),
+        (r"\A(#[^\n]*\s+)*(EPSG:|\+proj|WGS\s*84\s+UTM)[^\n]*\n\s*(?![\d.\s]+\n)\S", odm.read_geo),
     ):
         if re.search(sign, head, re.DOTALL | re.IGNORECASE):
             return reader

@@ -1,0 +1,69 @@
+"""Two public flights against OpenDroneMap's answer for them.
+
+Usage: python benchmarks/real_flights.py
+"""
+
+from itertools import combinations, pairwise
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from scipy.spatial.transform import Rotation
+
+from crackgis.engine.flight import photo_rows
+from crackgis.engine.mapping import gathered
+from crackgis.engine.options import parse_options
+from crackgis.engine.orientation import orient
+from crackgis.engine.pairing import Pairing
+from crackgis.engine.tasks import local_workers
+from crackgis.geometry.frames import parse_crs
+
+FLIGHTS = Path(__file__).parents[2] / "shared/data/uav/flights"
+ANSWERS = {"p4rtk_road": "opensfm/reconstruction.json", "p3_brighton": "odm_report/shots.geojson"}
+
+
+def oriented(folder: Path, **given: Path):
+    options = parse_options(given)
+    inputs = gathered([folder / "images"], options)
+    with local_workers(None, lambda *_: None) as workers:
+        result = orient(inputs, options, Pairing(list(inputs.photos.values()), workers, use_filter=True))
+    return result, np.array([row.range_m for row in photo_rows(inputs, result, {})])
+
+
+def ranges_on_dsm(path: Path, result) -> np.ndarray:
+    with rasterio.open(path) as dsm:
+        heights, steps_m, ranges_m = dsm.read(1), np.arange(50, 200, 0.1), []
+        for camera in result.placement.cameras.values():
+            x, y, z = result.frame.to_map(camera.centre + steps_m[:, None] * camera.axis, parse_crs(dsm.crs, "")).T
+            ranges_m.append(steps_m[(heights[rasterio.transform.rowcol(dsm.transform, x, y)] > z).argmax()])
+    return np.array(ranges_m)
+
+
+def main() -> None:
+    for name, answer in ANSWERS.items():
+        (ours, our_m), (theirs, their_m) = (
+            oriented(FLIGHTS / name),
+            oriented(FLIGHTS / name, poses=FLIGHTS / name / answer),
+        )
+        a, b = (Rotation.from_matrix([c.rotation for c in each.placement.cameras.values()]) for each in (ours, theirs))
+        print(name)
+        for what, pairs in (
+            ("successive photos", pairwise(range(len(a)))),
+            ("all pairs", combinations(range(len(a)), 2)),
+        ):
+            apart = [(a[i] * a[j].inv() * b[j] * b[i].inv()).magnitude() for i, j in pairs]
+            print(f"  relative orientation, {what}: median {np.degrees(np.median(apart)):.2f} degrees")
+        for what, each in (("ours", ours), ("theirs", theirs)):
+            rise_m = np.array([c.centre[2] for c in each.placement.cameras.values()]) - each.tags.centres[:, 2]
+            print(f"  camera heights less the tags', {what}: they span {np.ptp(rise_m):.2f} m")
+        print(f"  range, ours against that with their poses: median {np.median(abs(our_m / their_m - 1)):.1%}")
+        if (dsm := FLIGHTS / name / "odm_dem/dsm.tif").exists():
+            for what, range_m in (("RTK", our_m), ("--poses", their_m)):
+                errors = abs(range_m / ranges_on_dsm(dsm, theirs) - 1)
+                print(
+                    f"  range with {what} against their DSM: median {np.median(errors):.1%}, worst {errors.max():.1%}"
+                )
+
+
+if __name__ == "__main__":
+    main()
