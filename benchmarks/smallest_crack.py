@@ -23,7 +23,8 @@ CONDITIONS = {
 
 def main() -> None:
     print(
-        f"| Photo and concrete | {' | '.join(f'{width} px' for width in WIDTHS_PX)} | Claimed, px |\n{'|-' * (2 + len(WIDTHS_PX))}|"
+        f"| Photo and concrete | {' | '.join(f'{width} px' for width in WIDTHS_PX)} | Claimed, px |\n"
+        f"{'|-' * (2 + len(WIDTHS_PX))}|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         source, output = Path(scratch, "ortho.tif"), Path(scratch, "cracks.gpkg")

@@ -88,7 +88,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="keep the simulated inputs here, and use them again")
     given = parser.parse_args()
     print(
-        f"{CPU_COUNT} cores\n\n| Input | Reading it, s | Command, × | Python, × | `check`, × | Peak PSS, GB |\n|-|-|-|-|-|-|"
+        f"{CPU_COUNT} cores\n\n"
+        "| Input | Reading it, s | Command, × | Python, × | `check`, × | Peak PSS, GB |\n|-|-|-|-|-|-|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.keep or Path(scratch)

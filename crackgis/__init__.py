@@ -8,19 +8,37 @@ from crackgis.errors import InputError
 if TYPE_CHECKING:
     from crackgis.api import measure, segment
     from crackgis.engine.check import check
+    from crackgis.engine.handover import export, report
     from crackgis.engine.mapping import map_survey
+    from crackgis.engine.regrading import regrade
+    from crackgis.engine.tracking import track
     from crackgis.inputs.tags import read_photo
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "check", "map_survey", "measure", "read_photo", "segment"]
+__version__ = "0.2.0"
+__all__ = [
+    "InputError",
+    "check",
+    "export",
+    "map_survey",
+    "measure",
+    "read_photo",
+    "regrade",
+    "report",
+    "segment",
+    "track",
+]
 
 # Imported on first use, so that `crackgis --help` does not wait for GDAL.
 _MODULES = {
     "check": "engine.check",
+    "export": "engine.handover",
     "map_survey": "engine.mapping",
-    "read_photo": "inputs.tags",
     "measure": "api",
+    "read_photo": "inputs.tags",
+    "regrade": "engine.regrading",
+    "report": "engine.handover",
     "segment": "api",
+    "track": "engine.tracking",
 }
 
 

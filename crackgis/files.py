@@ -23,3 +23,8 @@ def publish(draft: Path, path: Path) -> None:
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def relative(path: Path, folder: Path) -> str:
+    """Relative where it can be, so that the pair still finds each other after a move."""
+    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()

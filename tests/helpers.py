@@ -1,5 +1,7 @@
 import json
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +62,14 @@ def assert_accurate(geopackage, truth):
     assert found.length_error <= 0.03, found
     assert found.width_error_mm <= 0.15, found
     assert found.position_error_m <= 0.03, found
+
+
+def sql(path, script):
+    """Edits as QGIS would. The spatial index's triggers name functions that plain SQLite lacks."""
+    with closing(sqlite3.connect(path)) as database:
+        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
+            database.create_function(name, 1, lambda geometry: 0)
+        database.executescript(script)
 
 
 def stored_face(row):

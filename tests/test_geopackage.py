@@ -1,15 +1,16 @@
+import gzip
 import io
 from pathlib import Path
 from xml.etree import ElementTree
 
-import fiona
 import numpy as np
 import pytest
 from PIL import Image
 
+import crackgis
 from crackgis.outputs.geopackage import query
 from crackgis.outputs.schema import LAYERS
-from tests.helpers import layer
+from tests.helpers import layer, sql
 
 
 def test_it_is_a_geopackage_1_3_with_the_public_layers(flight):
@@ -18,6 +19,7 @@ def test_it_is_a_geopackage_1_3_with_the_public_layers(flight):
     declared = query(path, "SELECT table_name, geometry_type_name, z, srs_id FROM gpkg_geometry_columns")
     kinds = {
         "cracks": "MULTILINESTRING",
+        "cracks_not_rejected": "MULTILINESTRING",
         "widths": "POINT",
         "photos": "POINT",
         "faces": "POLYGON",
@@ -44,8 +46,21 @@ def test_the_layers_agree_with_each_other(flight):
         assert Image.open(io.BytesIO(crack.chip)).format == "JPEG" and (flight.source / crack.photo).exists()
 
 
-def test_the_manual_names_every_field(flight):
+def test_the_manual_names_every_layer_and_field():
     manual = (Path(__file__).parents[1] / "docs/geopackage.md").read_text()
     for name in LAYERS.keys() - {"layer_styles"}:
-        with fiona.open(flight.summary.output, layer=name) as stored:
-            assert [field for field in stored.schema["properties"] if f"`{field}`" not in manual] == []
+        assert [field for field in (name, *LAYERS[name][1]) if f"`{field}`" not in manual] == []
+
+
+def test_a_format_1_file_opens_whole_and_is_upgraded(tmp_path):
+    old = tmp_path / "old.gpkg"
+    old.write_bytes(gzip.decompress((Path(__file__).parent / "data/format1.gpkg.gz").read_bytes()))
+    layer(old).iloc[:1][["geometry"]].to_file(old, layer="changes")  # the user's own, from before the name was taken
+    sql(old, "UPDATE cracks SET review = 'confirmed', severity = 1 WHERE crack_id = 'C0001'")
+    before = {name: layer(old, name) for name in ("cracks", "widths", "coverage", "changes")}
+    assert "C0001" in crackgis.report(old, tmp_path / "old.html").read_text()
+    crackgis.regrade(old)
+    assert layer(old, "survey").format_version.item() == 2 and len(layer(old, "changes")) == 1
+    for name, rows in before.items():
+        kept = rows.columns.difference(["geometry", "type", "angle_deg", "severity_label", "borderline"])
+        assert layer(old, name)[kept].equals(rows[kept]) and layer(old, name).geom_equals_exact(rows, 1e-6).all()

@@ -5,7 +5,6 @@ import pytest
 from skimage.morphology import thin
 
 import crackgis
-from crackgis.assessment.severity import grade
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.graph import chains
 from crackgis.measurement.skeleton import skeleton_graph
@@ -108,21 +107,4 @@ def test_real_gauged_widths(data, structure):
         - float(row["width_mm"]) / float(row["gsd_mm"])
         for row in rows
     ]
-    assert np.abs(errors_px).mean() < 0.35 and abs(np.mean(errors_px)) < 0.15
-
-
-@pytest.mark.parametrize(
-    ("width_mm", "severity", "borderline"),
-    [
-        (0.1, 1, False),
-        (0.304, 1, True),
-        (0.305, 2, True),
-        (0.8, 2, False),
-        (1.27, 2, True),
-        (1.271, 3, True),
-        (2, 3, False),
-    ],
-)
-def test_severity_turns_at_12_and_50_thousandths_of_an_inch(width_mm, severity, borderline):
-    graded = grade(width_mm, 0.05)
-    assert (graded.severity, graded.borderline) == (severity, borderline) and "AASHTO" in graded.label
+    assert np.abs(errors_px).mean() < {"BridgeS": 0.25, "Indoors": 0.32}[structure] and abs(np.mean(errors_px)) < 0.15

@@ -9,20 +9,12 @@ import pytest
 import crackgis
 from crackgis.engine import flight as flight_engine
 from crackgis.engine import mapping
-from tests.helpers import layer, resaved
+from tests.helpers import layer, resaved, sql
 
 
 @pytest.fixture
 def done(mosaic, tmp_path):
     return shutil.copy(mosaic.summary.output, tmp_path / "deck.gpkg")
-
-
-def sql(path, script):
-    """Edits as QGIS would. The spatial index's triggers name functions that plain SQLite lacks."""
-    with closing(sqlite3.connect(path)) as database:
-        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
-            database.create_function(name, 1, lambda geometry: 0)
-        database.executescript(script)
 
 
 def test_the_same_run_again_changes_nothing(mosaic, done, run):
@@ -57,27 +49,27 @@ def test_other_peoples_files_are_not_replaced(flight, mosaic, tmp_path, run, nam
 def test_overwrite_keeps_what_the_reviewer_did(mosaic, done):
     sql(
         done,
-        """ALTER TABLE cracks ADD COLUMN note TEXT;
-        UPDATE cracks SET review = 'confirmed', note = 'gauged; Brücke' WHERE crack_id = 'C0001';
+        """ALTER TABLE cracks ADD COLUMN remark TEXT;
+        UPDATE cracks SET review = 'confirmed', remark = 'gauged; Brücke' WHERE crack_id = 'C0001';
         UPDATE cracks SET review = 'rejected' WHERE crack_id = 'C0002';""",
     )
     with fiona.open(done, "a", layer="cracks") as cracks:
         x, y = cracks.bounds[:2]
         line = {"type": "MultiLineString", "coordinates": [[(x, y, 0), (x + 0.1, y, 0)]]}
-        cracks.write({"geometry": line, "properties": dict.fromkeys(cracks.schema["properties"]) | {"note": "drawn"}})
+        cracks.write({"geometry": line, "properties": dict.fromkeys(cracks.schema["properties"]) | {"remark": "drawn"}})
     before = layer(done).set_index("crack_id")
     summary = crackgis.map_survey(mosaic.source, done, overwrite=True, crs="EPSG:25832")
     after = layer(done).set_index("crack_id")
     assert len(after) == len(before) and after.index.is_unique
-    assert (after.review["C0001"], after.note["C0001"], after.review["C0002"]) == (
+    assert (after.review["C0001"], after.remark["C0001"], after.review["C0002"]) == (
         "confirmed",
         "gauged; Brücke",
         "rejected",
     )
     assert after.length_m["C0001"] == before.length_m["C0001"]
-    assert after[after.note == "drawn"].length.item() == pytest.approx(0.1, abs=1e-4)
-    assert summary.length_m == pytest.approx(mosaic.summary.length_m - before.length_m["C0002"])
-    assert set(layer(done, "widths").crack_id) == set(after.index.dropna())
+    assert after[after.remark == "drawn"].length.item() == pytest.approx(0.1, abs=1e-4)
+    assert summary.length_m == pytest.approx(mosaic.summary.length_m - before.length_m["C0002"] + 0.1, abs=1e-3)
+    assert set(layer(done, "widths").crack_id) == set(after.index[after.origin == "model"])
 
 
 def test_overwrite_keeps_the_users_own_layers_and_styles(mosaic, done):

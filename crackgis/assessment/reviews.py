@@ -1,56 +1,71 @@
 """Carrying a reviewer's work over to a rerun of the same survey."""
 
-from collections.abc import Collection, Iterator
-from itertools import count
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, resample
-from crackgis.outputs.rows import crack_id
-from crackgis.outputs.schema import Row
+from crackgis.assessment.standard import Standard
+from crackgis.outputs.schema import REVIEW_FIELDS, Layers, Row, fresh_ids
 
 _SAME_CRACK_M = 0.02
 _MOSTLY = 0.7
 _STEP_M = 0.005
 
 
-def carry_reviews(
-    old: dict[str, list[Row]], new: dict[str, list[Row]], user_fields: Collection[str], in_plan: bool
-) -> int:
-    """Updates the `cracks` and `widths` in `new`, and returns how many old cracks were kept as they were.
+def adopt_edited_severities(cracks: Sequence[Row], standard: Standard) -> None:
+    """A severity that no longer fits its label was typed in by the reviewer, so it becomes an override."""
+    by_label = {f"{label} ({table.name})": n for table in standard.tables.values() for n, label in table.labels.items()}
+    for row in cracks:
+        if row.get("severity_override") is None and row["severity"] not in (
+            None,
+            by_label.get(row["severity_label"], row["severity"]),
+        ):
+            row["severity_override"] = row["severity"]
 
-    A new crack that lies along a reviewed one takes its ID, review and the user's own columns. A drawn crack,
-    or a reviewed one that is not found again, is kept. `in_plan` ignores heights, which an orthomosaic lacks.
+
+def carry_reviews(old: Layers, new: Layers, user_fields: Collection[str], in_plan: bool, keep_ids: bool) -> int:
+    """Updates the cracks and widths in `new`, and returns how many old cracks were kept as they were.
+
+    A new crack that lies along a reviewed one takes its review and the user's own columns, and unless `keep_ids`
+    its ID. A drawn crack, or a reviewed one that is not found again, is kept. `in_plan` ignores heights, which an
+    orthomosaic lacks.
     """
+    marks, olds = (*REVIEW_FIELDS, *user_fields), old["cracks"] + old["off_structure"]
     touched = [
         row
-        for row in old["cracks"]
-        if row.get("review") not in (None, "unreviewed")
-        or row.get("origin") != "model"
-        or any(row[field] is not None for field in user_fields)
+        for row in olds
+        if row.get("origin") != "model" or any(row.get(name) not in (None, "unreviewed") for name in marks)
     ]
     if not touched:
         return 0
-    heirs = _heirs(touched, new["cracks"], 2 if in_plan else 3)
+    redrawn = {row["crack_id"] for row in touched if row.get("origin") == "manual"}
+    cracks = [
+        r
+        for r in new["cracks"] + new.get("off_structure", [])
+        if r["origin"] == "model" or r["crack_id"] not in redrawn
+    ]
+    heirs = _heirs(touched, cracks, 2 if in_plan else 3)
     kept = [row for i, row in enumerate(touched) if i not in heirs.values()]
-    # No new crack takes a number that the old file used, since notes elsewhere may refer to it.
-    fresh_ids = _unused_ids({row.get("crack_id") for row in old["cracks"]})
-    renamed, passed_on = {}, set()
-    for i, row in enumerate(new["cracks"]):
-        name = None
+    names, renamed, passed_on = fresh_ids(olds, cracks if keep_ids else (), new.get("changes", ())), {}, set()
+    for i, row in enumerate(cracks):
+        name = row["crack_id"] if keep_ids else None
         if i in heirs:
             source = touched[heirs[i]]
-            row.update({field: source.get(field) for field in ("review", *user_fields)})
-            name = None if heirs[i] in passed_on else source.get("crack_id")
+            row.update({field: source.get(field) for field in marks})
+            name = name or (None if heirs[i] in passed_on else source.get("crack_id"))
             passed_on.add(heirs[i])
-        renamed[row["crack_id"]] = name or next(fresh_ids)
-    for row in new["cracks"] + new["widths"]:
+        renamed[row["crack_id"]] = name or next(names)
+    for row in cracks + new["widths"]:
         row["crack_id"] = renamed[row["crack_id"]]
-    kept_ids = {row.get("crack_id") for row in kept}
-    new["cracks"] += kept
-    new["widths"] += [row for row in old["widths"] if row["crack_id"] in kept_ids]
+    taken = set(renamed.values())
+    kept_ids = {row["crack_id"]: next(names) if row["crack_id"] in taken else row["crack_id"] for row in kept}
+    new["cracks"], new["off_structure"] = cracks + [row | {"crack_id": kept_ids[row["crack_id"]]} for row in kept], []
+    new["widths"] += [
+        row | {"crack_id": kept_ids[row["crack_id"]]} for row in old["widths"] if row["crack_id"] in kept_ids
+    ]
     return len(kept)
 
 
@@ -80,7 +95,3 @@ def _heirs(old: list[Row], new: list[Row], dimensions: int) -> dict[int, int]:
 def _points(lines: shapely.Geometry, dimensions: int) -> Array:
     parts = (shapely.get_coordinates(part, include_z=True)[:, :dimensions] for part in shapely.get_parts(lines))
     return np.concatenate([resample(part, _STEP_M) for part in parts])
-
-
-def _unused_ids(used: Collection[object]) -> Iterator[str]:
-    return (name for number in count(1) if (name := crack_id(number)) not in used)

@@ -44,6 +44,36 @@ def run_check(inputs: list[Path], progress: str, **options: Any) -> None:
         raise InputError(result.problem)
 
 
+def run_regrade(**options: Any) -> None:
+    from crackgis.engine.regrading import regrade
+    from crackgis.outputs.summary import in_words
+
+    print(in_words(regrade(**options)))
+
+
+def run_track(progress: str, **options: Any) -> None:
+    from crackgis.engine.tracking import track
+    from crackgis.outputs.growth_summary import in_words
+
+    result = track(**options)
+    if progress == "json":
+        emit("growth", **asdict(result), text=in_words(result))
+    else:
+        print(in_words(result))
+
+
+def run_report(**options: Any) -> None:
+    from crackgis.engine.handover import report
+
+    print(f"Wrote {report(**options)}. Open it in a browser, and print it to PDF to sign.")
+
+
+def run_export(**options: Any) -> None:
+    from crackgis.engine.handover import export
+
+    print(f"Wrote {export(**options)}.")
+
+
 def run_demo(output: Path) -> None:
     from crackgis.simulation.flight import Flight, write_flight
     from crackgis.simulation.scene import Cracking

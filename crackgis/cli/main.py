@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
     add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")
     _geometry_options(add)
+    _assessment_options(add)
+    add("--previous", type=Path, metavar="OLD.gpkg", help="the last survey, whose IDs and reviews are kept")
     add("--date", metavar="YYYY-MM-DD", help="the survey's date (default: from the photos' tags)")
     add("--crs", help="of the output (default: the UTM zone, or the orthomosaic's own)")
     add("--ortho-gsd", type=float, metavar="MM", help="the orthomosaic's pixel size (default: twice the photos')")
@@ -56,8 +58,33 @@ def _parser() -> argparse.ArgumentParser:
     add = command("check", "Judge a flight's photos before leaving the site.").add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
     _geometry_options(add)
+    add("--standard", metavar="NAME", help="whose first limit the photos should show (default: aashto)")
     add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
+
+    add = command("regrade", "Grade a survey again, after a review or by another standard or bridge.").add_argument
+    add("survey", type=Path, metavar="NAME.gpkg", help="it is changed in place")
+    _assessment_options(add)
+
+    add = command("track", "Find what changed over two or more surveys.").add_argument
+    add("surveys", nargs="+", type=Path, metavar="SURVEY.gpkg", help="in any order")
+    add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")
+    add("--overwrite", action="store_true", help="replace an earlier result of track")
+    add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints the result as one object")
+
+    add = command("report", "Write the inspection report, as one HTML file.").add_argument
+    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, or the result of track")
+    add("-o", "--output", required=True, type=Path, metavar="NAME.html", help="the file to write")
+    add("--title", help="the structure's name (default: the file's)")
+    add("--overwrite", action="store_true", help="replace a file that is not from crackgis")
+
+    add = command("export", "Write the cracks for CAD, a spreadsheet or the web.").add_argument
+    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, or the result of track")
+    add("-o", "--output", required=True, type=Path, metavar="FILE", help="ending in .dxf, .csv or .geojson")
+    add("--face", metavar="ID", help="only this face, such as F2")
+    add("--layer", metavar="NAME", help="for a CSV: cracks (default), changes, quantities or photos")
+    add("--decimal-comma", action="store_true", help="for an Excel that writes 1,5: semicolons between the columns")
+    add("--overwrite", action="store_true", help="replace an existing file")
 
     add = command("demo", "Simulate a flight and map it.").add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
@@ -87,6 +114,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--sheet", type=Path, metavar="FILE", help="draw the worst cases into this picture")
     add("--json", action="store_true", help="print one JSON object for each set")
     return parser
+
+
+def _assessment_options(add: Callable[..., object]) -> None:
+    add("--standard", metavar="NAME", help="aashto (default), jtg-h21, mlit or eurocode2, with -prestressed; or a file")
+    add("--bridge", type=Path, metavar="FILE", help="the axis and named elements, from any GIS")
 
 
 def _geometry_options(add: Callable[..., object]) -> None:

@@ -1,5 +1,6 @@
 """Finished steps of a run, kept so that the same command resumes."""
 
+import glob
 import hashlib
 import json
 import os
@@ -27,6 +28,12 @@ def cache_root() -> Path:
 
 def digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def content_digest(path: Path) -> str:
+    """With the files of the same stem, among which a shapefile is spread."""
+    files = sorted(path.parent.glob(f"{glob.escape(path.stem)}.*")) if path.suffix.lower() == ".shp" else [path]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:32]
 
 
 def file_facts(paths: Iterable[Path]) -> list[tuple[str, int, int]]:

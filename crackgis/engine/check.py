@@ -9,9 +9,11 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from crackgis.arrays import Array, norm
+from crackgis.assessment.grading import resolution_notes
+from crackgis.assessment.standard import load_standard
 from crackgis.engine.flight import coverage, photo_rows
 from crackgis.engine.mapping import PathLike, gathered, input_paths
-from crackgis.engine.notes import BLURRED_FROM_PX, flight_notes, resolution_notes, scale_source
+from crackgis.engine.notes import BLURRED_FROM_PX, flight_notes, scale_source
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orientation import Orientation, orient
 from crackgis.engine.pairing import Pairing
@@ -36,6 +38,7 @@ def check(inputs: PathLike | Iterable[PathLike], *, progress: Progress | None = 
     """As `crackgis check` does. What would stop `map` is reported in `problem`, beside all that could be judged."""
     paths, parsed = input_paths(inputs), parse_options(options)
     with file_errors_explained(paths[0]):
+        load_standard(parsed.standard)
         survey = gathered(paths, parsed)
         if survey.orthomosaic and not survey.photos:
             return _of_orthomosaic(open_orthomosaic(survey.orthomosaic, parsed.input_crs))
@@ -81,7 +84,11 @@ def _of_flight(survey: SurveyInputs, options: Options, workers: Workers) -> Chec
         everywhere += (parts := coverage(plan, blur_px))
         result.faces.append(_checked(face_id(n), face.kind, parts))
         result.gaps += _gaps(face_id(n), plan, oriented, names)
-    result.warnings = [*resolution_notes(everywhere), *flight_notes(oriented, photos, {})]
+    sizes = np.array([(part.gsd_mm, part.min_width_mm, part.polygon_uv.area) for part in everywhere])
+    result.warnings = [
+        *resolution_notes(sizes, load_standard(options.standard).table),
+        *flight_notes(oriented, photos, {}),
+    ]
     return result
 
 

@@ -4,33 +4,40 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 import crackgis
-from crackgis.assessment.reviews import carry_reviews
-from crackgis.engine.cache import RunCache, cache_root, digest, file_facts
+from crackgis.assessment.bridge import Bridge
+from crackgis.assessment.grading import assess
+from crackgis.assessment.reviews import adopt_edited_severities, carry_reviews
+from crackgis.assessment.standard import Standard, load_standard
+from crackgis.engine.cache import RunCache, content_digest, digest, file_facts
+from crackgis.engine.drafts import drafts_for
 from crackgis.engine.flight import map_flight
 from crackgis.engine.job import Job
 from crackgis.engine.notes import cautions
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
+from crackgis.engine.regrading import rewrite, stored_standard
 from crackgis.engine.tasks import Progress, local_workers
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import publish
+from crackgis.growth.epoch import Epoch, read_epoch
+from crackgis.growth.inheritance import check_order, inherit
+from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, raster_kind
 from crackgis.inputs.poses.reading import read_poses
 from crackgis.inputs.surface import check_surface
 from crackgis.inputs.survey import SurveyInputs, gather
-from crackgis.outputs.geopackage import query, read_layer, refuse_if_open, stored_survey, write_geopackage
+from crackgis.outputs.geopackage import moved, query, read_layer, refuse_if_open, stored_survey, write_geopackage
 from crackgis.outputs.images import image_path
 from crackgis.outputs.rows import survey_rows
 from crackgis.outputs.schema import LAYERS, Row
+from crackgis.outputs.stored import read_stored
+from crackgis.outputs.styles import style_rows
 from crackgis.outputs.summary import Summary, counted, read_summary
 from crackgis.records import Survey
 from crackgis.segmentation.runtimes import resolve_device
@@ -50,6 +57,9 @@ class Plan:
     image: Path | None  # the image that it would write
     provenance: Row
     already_done: bool
+    standard: Standard
+    bridge: BridgeFile | None
+    only_grading: bool  # the cracks are there, and only the standard or the bridge differs
 
 
 def map_survey(
@@ -68,7 +78,9 @@ def map_survey(
         plan = _plan(input_paths(inputs), Path(output).resolve(), parse_options(options))
         if dry_run:
             return plan
-        if not plan.already_done:
+        if plan.only_grading:
+            rewrite(plan.output, plan.standard, plan.bridge or Bridge(), plan.provenance)
+        elif not plan.already_done:
             _run(plan, progress or (lambda stage, done, total: None))
     return read_summary(plan.output, plan.already_done)
 
@@ -94,6 +106,9 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     if output.suffix.lower() != ".gpkg" or output.is_dir():
         raise InputError(f"{output}: the output must be a GeoPackage file, such as -o bridge.gpkg.")
     model_version = checked_model(options.model, options.tiling).version
+    standard, bridge = load_standard(options.standard), options.bridge and BridgeFile(options.bridge)
+    if options.previous == output:
+        raise InputError(f"{output} is the previous survey. Choose another name for the output.")
     inputs = gathered(paths, options)
     ortho = None
     if inputs.orthomosaic is not None:
@@ -103,18 +118,23 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     image = image_path(output, 0) if ortho is None and not options.no_ortho else None
     sources = [photo.path for photo in inputs.photos.values()] + list(ortho.files if ortho else ())
     sources += [inputs.pose_file.path, *inputs.pose_file.companions] if inputs.pose_file else []
-    sources += [options.surface] if options.surface else []
+    sources += [path for path in (options.surface, options.previous) if path]
     settings = options.affecting_result()
     provenance = {
         "product_version": crackgis.__version__,
         "model_version": model_version,
+        "bridge_digest": bridge and content_digest(bridge.path),
         "options": json.dumps(settings),
         "fingerprint": digest([crackgis.__version__, model_version, settings, file_facts(sources)]),
     }
 
     stored = stored_survey(output) if output.exists() else None
-    same_run = stored is not None and stored["fingerprint"] == provenance["fingerprint"]
-    already_done = same_run and not options.overwrite and all(path.exists() for path in _own_images(output))
+    same_run = same_cracks = False
+    if stored is not None and stored["fingerprint"] == provenance["fingerprint"]:
+        grading = standard.text, standard.material, provenance["bridge_digest"]
+        same_run = grading == (stored["standard_toml"], stored["material"], stored["bridge_digest"])
+        same_cracks = all(path.exists() for path in _own_images(output))
+    already_done = same_run and same_cracks and not options.overwrite
     if not already_done:
         if output.exists() and not same_run and not options.overwrite:
             what = "holds a run with other inputs or options" if stored else "already exists"
@@ -127,12 +147,26 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
                     )
         refuse_if_open(output)
     options = replace(options, device=resolve_device(options.device))
-    return Plan(inputs, ortho, options, output, image, provenance, already_done)
+    return Plan(
+        inputs,
+        ortho,
+        options,
+        output,
+        image,
+        provenance,
+        already_done,
+        standard,
+        bridge or None,
+        same_cracks and not same_run,
+    )
 
 
 def _run(plan: Plan, progress: Progress) -> None:
-    output = plan.output
-    with _drafts(output) as drafts, local_workers(plan.options.workers, progress) as workers:
+    output, previous = plan.output, plan.options.previous and read_epoch(plan.options.previous)
+    dates = [photo.taken.date() for photo in plan.inputs.photos.values() if photo.taken]
+    if previous:  # before the work, where it can be known
+        check_order(previous, plan.options.date or min(dates, default=None))
+    with drafts_for(output) as drafts, local_workers(plan.options.workers, progress) as workers:
         cache = RunCache(output, plan.provenance["fingerprint"])
         job = Job(plan.inputs, plan.options, workers, cache, output, drafts)
         if plan.inputs.photos or plan.orthomosaic is None:
@@ -141,7 +175,12 @@ def _run(plan: Plan, progress: Progress) -> None:
             survey = map_orthomosaic(job, plan.orthomosaic)
         progress("Writing", 0, 1)
         refuse_if_open(output)
-        _write(drafts / "survey.gpkg", replace(survey, warnings=[*cautions(survey), *survey.warnings]), plan)
+        _write(
+            drafts / "survey.gpkg",
+            replace(survey, warnings=[*cautions(survey), *survey.warnings]),
+            plan,
+            previous or None,
+        )
         refuse_if_open(output)
         earlier = _own_images(output) if output.exists() and stored_survey(output) else set()
         for draft in sorted(drafts.glob("*.tif")):
@@ -161,33 +200,27 @@ def _own_images(output: Path) -> set[Path]:
     return {path for i, name in enumerate(listed) if (path := image_path(output, i)).name == name}
 
 
-@contextmanager
-def _drafts(output: Path) -> Iterator[Path]:
-    """An empty folder on the output's disk, held by one run at a time. The lock dies with its process."""
-    drafts = output.with_name(f".{output.name}.draft")
-    try:
-        lock = filelock.FileLock(cache_root() / f"{digest(str(output))}.lock", timeout=0).acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another crackgis run is writing {output}. Wait for it, or choose another name.") from None
-    with lock:
-        shutil.rmtree(drafts, ignore_errors=True)
-        drafts.mkdir(parents=True)
-        try:
-            yield drafts
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
-
-
-def _write(draft: Path, survey: Survey, plan: Plan) -> None:
+def _write(draft: Path, survey: Survey, plan: Plan, previous: Epoch | None) -> None:
     layers, user_fields = survey_rows(survey, plan.output, plan.provenance), {}
-    if plan.output.exists() and stored_survey(plan.output):
-        shutil.copyfile(plan.output, draft)
-        cracks, fields = read_layer(draft, "cracks", survey.frame)
+    bridge = plan.bridge.placed(survey.frame, survey.crs) if plan.bridge else Bridge()
+    if previous is not None:
+        check_order(previous, survey.date)
+        assess(layers, plan.standard, bridge)
+        inherit(previous, layers, survey.frame, plan.output, draft.parent)
+        fields = read_layer(previous.path, "cracks", None, where=("0",))[1]
         user_fields = {name: kind for name, kind in fields.items() if name not in LAYERS["cracks"][1]}
-        old = {"cracks": cracks, "widths": read_layer(draft, "widths", survey.frame)[0]}
-        if kept := carry_reviews(
-            old, layers, user_fields, in_plan=all(each.face.drawn_in_plan for each in survey.faces)
-        ):
+    if plan.output.exists() and stored_survey(plan.output):
+        old = read_stored(Path(shutil.copyfile(plan.output, draft)))
+        adopt_edited_severities(old.layers["cracks"], stored_standard(old))
+        for rows in (old.layers[name] for name in ("cracks", "off_structure", "widths")):
+            there = moved(rows, lambda xyz: survey.frame.from_map(old.frame.to_map(xyz, old.crs), old.crs))
+            rows[:] = [
+                row | {"geometry": geometry, "widths_json": None} for row, geometry in zip(rows, there, strict=True)
+            ]
+        user_fields |= old.user_fields
+        in_plan = all(each.face.drawn_in_plan for each in survey.faces)
+        if kept := carry_reviews(old.layers, layers, old.user_fields, in_plan, keep_ids=previous is not None):
             note = f"Kept, as reviewed or drawn but not found by this run: {counted(kept, 'crack')}."
             layers["survey"][0]["warnings"] = "\n".join([*survey.warnings, note])
-    write_geopackage(draft, layers, survey.frame, survey.crs, user_fields)
+    assess(layers, plan.standard, bridge)
+    write_geopackage(draft, layers, survey.frame, survey.crs, user_fields, style_rows(plan.standard))

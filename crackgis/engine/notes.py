@@ -4,12 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from crackgis.assessment.severity import MODERATE_FROM_MM
 from crackgis.engine.options import Options
 from crackgis.engine.orientation import Orientation
 from crackgis.geometry.bundle import SOLVED_FOCAL_SIGMA
-from crackgis.geometry.coverage import SMALLEST_CRACK_PX, Coverage
-from crackgis.geometry.views import COARSEST_SEARCHED_MM
 from crackgis.outputs.summary import counted
 from crackgis.records import Photo, Survey
 
@@ -82,7 +79,6 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
 def cautions(survey: Survey) -> Iterator[str]:
     """What keeps "nothing found" from meaning "sound"."""
     parts = [part for face in survey.faces for part in face.coverage]
-    yield from resolution_notes(parts)
     unsearched_m2 = sum(part.polygon_uv.area for part in parts if not part.n_views)
     if 0.02 < unsearched_m2 / sum(part.polygon_uv.area for part in parts) < 1:
         yield (
@@ -91,20 +87,3 @@ def cautions(survey: Survey) -> Iterator[str]:
         )
     if survey.date is None:
         yield "The survey's date is unknown. Give it with --date YYYY-MM-DD."
-
-
-def resolution_notes(parts: Sequence[Coverage]) -> Iterator[str]:
-    parts = sorted(parts, key=lambda part: part.min_width_mm)
-    areas_m2 = np.array([part.polygon_uv.area for part in parts])
-    typical = parts[int(np.searchsorted(areas_m2.cumsum(), areas_m2.sum() / 2))]
-    if typical.min_width_mm > MODERATE_FROM_MM:
-        verdict = (
-            f"Pixels over {COARSEST_SEARCHED_MM:.0f} mm are not searched. "
-            if typical.gsd_mm > COARSEST_SEARCHED_MM
-            else f"A crack under {typical.min_width_mm:.2f} mm is likely to be missed. "
-        )
-        yield (
-            f"Fine cracks cannot be seen at this resolution ({typical.gsd_mm:,.2f} mm per pixel). {verdict}"
-            f"The first grade's limit of {MODERATE_FROM_MM:.1f} mm needs sharp pixels of "
-            f"{MODERATE_FROM_MM / SMALLEST_CRACK_PX:.1f} mm or finer: fly closer, or use a longer lens."
-        )

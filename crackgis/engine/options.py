@@ -20,6 +20,9 @@ class Options:
     device: str = "auto"
     tiling: str = "seamless"
     no_structure_filter: bool = False
+    standard: str | Path | None = None
+    bridge: Path | None = None
+    previous: Path | None = None
     poses: Path | None = None
     surface: Path | None = None
     distance: float | None = None  # metres from the camera to the surface
@@ -32,8 +35,9 @@ class Options:
     overwrite: bool = False
 
     def affecting_result(self) -> dict[str, Any]:
-        """What a rerun must repeat to count as the same run. The model is known by its content instead."""
+        """What a rerun must repeat to count as the same run. The model, standard and bridge go by their content."""
         return {
+            "previous": self.previous and self.previous.name,
             "poses": self.poses and self.poses.name,
             "surface": self.surface and self.surface.name,
             "distance": self.distance,
@@ -58,7 +62,7 @@ def parse_options(given: dict[str, Any]) -> Options:
         values[name] = math.ceil(values[name]) if name == "workers" else float(values[name])
     for name in values.keys() & {"crs", "input_crs"}:
         values[name] = parse_crs(values[name], _flag(name))
-    for name in values.keys() & {"poses", "surface"}:
+    for name in values.keys() & {"poses", "surface", "bridge", "previous"}:
         values[name] = Path(values[name]).resolve()
     if "date" in values:
         values["date"] = _parse_date(values["date"])

@@ -14,6 +14,7 @@ from crackgis.engine.tasks import task
 from crackgis.engine.zooms import place_zooms, zoom_photos
 from crackgis.errors import InputError
 from crackgis.geometry.camera import Camera
+from crackgis.geometry.coverage import COARSEST_SEARCHED_MM
 from crackgis.geometry.frames import LocalFrame
 from crackgis.geometry.outlines import outlined
 from crackgis.geometry.partition import Found, partition
@@ -22,7 +23,7 @@ from crackgis.geometry.priors import Priors, holding
 from crackgis.geometry.spots import place_spots
 from crackgis.geometry.structure import Surface
 from crackgis.geometry.subjects import Subjects, subjects
-from crackgis.geometry.views import COARSEST_SEARCHED_MM, View, ViewPlan, plan_views, surfaces_in_view
+from crackgis.geometry.views import View, ViewPlan, plan_views, surfaces_in_view
 from crackgis.inputs.surface import MESH_SUFFIXES, HeightModel, Mesh
 from crackgis.inputs.survey import SurveyInputs, nothing_usable
 

@@ -12,9 +12,8 @@ from crackgis.engine.options import Options
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
 from crackgis.errors import UnusableFile
-from crackgis.geometry.coverage import coverage_polygons, smallest_crack_mm
+from crackgis.geometry.coverage import COARSEST_SEARCHED_MM, coverage_polygons, smallest_crack_mm
 from crackgis.geometry.face import Face
-from crackgis.geometry.views import COARSEST_SEARCHED_MM
 from crackgis.inputs.collars import STEP_PX, hide_blanks
 from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
 from crackgis.measurement.blur import blur_at

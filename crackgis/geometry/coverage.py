@@ -11,6 +11,8 @@ from crackgis.arrays import Array
 
 SMALLEST_CRACK_PX = 0.5  # the narrowest that the default model finds reliably on plain, sharp concrete
 SHARP_PX = 1.3  # the measured blur up to which that holds
+# Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
+COARSEST_SEARCHED_MM = 10.0
 _CLASS_RATIO = 1.15
 
 

@@ -132,11 +132,11 @@ def _pose_in_depth(
 def _likely_pixels(first: Features, second: Features, ratio: float = 0.8) -> Array:
     if min(len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
         return np.empty((0, 2, 2))
-    i, j = _likely_pairs(first.descriptors, second.descriptors, ratio)
+    i, j = likely_pairs(first.descriptors, second.descriptors, ratio)
     return np.stack([first.pixels[i], second.pixels[j]], axis=1)
 
 
-def _likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Array]:
+def likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Array]:
     """Lowe's ratio test on RootSIFT, with each feature used once."""
     similarity = unit(np.sqrt(first, dtype=np.float32)) @ unit(np.sqrt(second, dtype=np.float32)).T
     rows, best = np.arange(len(first)), similarity.argmax(axis=1)

@@ -9,14 +9,13 @@ import numpy as np
 from crackgis.arrays import Array, grown, norm, remap
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import Cells, Window, footprint_bounds, seen_from
+from crackgis.geometry.coverage import COARSEST_SEARCHED_MM
 from crackgis.geometry.face import Face
 from crackgis.geometry.outlines import OFF_FACE
 from crackgis.geometry.placement import Placed
 from crackgis.geometry.structure import Surface, cast
 
 CELL_PX = 64
-# Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
-COARSEST_SEARCHED_MM = 10.0
 _OUT_OF_REGISTER_PX = 20
 _BLACK_LEVEL, _WHITE_LEVEL = 12, 252  # a cell beyond these shows nothing
 

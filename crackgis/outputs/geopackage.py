@@ -1,80 +1,196 @@
-"""Writing the GeoPackage, and reading back what a rerun needs."""
+"""Writing and reading the layers of a GeoPackage."""
 
 import sqlite3
-from collections.abc import Callable, Mapping
-from contextlib import closing
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 import fiona
+import numpy as np
+import pyogrio.raw
 import pyproj
 import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.geometry.frames import LocalFrame
-from crackgis.outputs.schema import FORMAT_VERSION, LAYERS, Row
-from crackgis.outputs.styles import style_rows
+from crackgis.outputs.schema import FIRST_LAYERS, FORMAT_VERSION, LAYERS, OPTIONAL_LAYERS, STYLE_NAME, VIEW, Layers, Row
+
+_ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the code in a geometry's header
+_NUMBERS = {"float": float, "int": np.int64, "int32": np.int64, "int64": np.int64, "bool": bool}
 
 
 def write_geopackage(
-    path: Path, layers: Mapping[str, list[Row]], frame: LocalFrame, crs: pyproj.CRS, user_fields: Mapping[str, str]
+    path: Path,
+    layers: Layers,
+    frame: LocalFrame | None,
+    crs: pyproj.CRS,
+    user_fields: Mapping[str, str],
+    styles: list[Row],
 ) -> None:
-    """Writes rows in the world frame. `user_fields` are columns that a reviewer added to `cracks`.
+    """Rows are in the world frame, or without one in `crs`. `user_fields` are a reviewer's own columns of `cracks`.
 
     In an existing file only these layers are replaced: the user's own layers, styles and projects stay.
     """
     replacing = path.exists()
-    if not replacing or "layer_styles" not in fiona.listlayers(path):
-        layers = {**layers, "layer_styles": style_rows()}
+    present = fiona.listlayers(path) if replacing else []
     for name, rows in layers.items():
-        geometry_type, fields = LAYERS[name]
-        fields = {**fields, **user_fields} if name == "cracks" else fields
-        schema = {"geometry": geometry_type, "properties": fields}
-        wkt = None if geometry_type == "None" else crs.to_wkt()
-        geometries = _moved(rows, partial(frame.to_map, crs=crs))
-        # Version 1.4 makes the GDAL of QGIS 3.22 warn. The draft is synced once, when it is published.
-        with (
-            fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"),
-            fiona.open(path, "w", "GPKG", schema, layer=name, crs_wkt=wkt, VERSION="1.3") as layer,
-        ):
-            layer.writerecords(
-                {
-                    "geometry": None if geometry is None or geometry.is_empty else geometry.__geo_interface__,
-                    "properties": {field: row.get(field) for field in fields},
-                }
-                for row, geometry in zip(rows, geometries, strict=True)
-            )
-    if replacing:
-        with closing(sqlite3.connect(path)) as database:
+        if name in present and not has_layer(path, name):
+            if rows:
+                raise InputError(
+                    f"The GeoPackage has a layer of yours called '{name}', a name that crackgis uses. Rename it."
+                )
+        elif rows or name not in OPTIONAL_LAYERS or frame is None:
+            geometries = moved(rows, partial(frame.to_map, crs=crs)) if frame else [row.get("geometry") for row in rows]
+            _write_layer(path, name, rows, geometries, crs, user_fields if name in ("cracks", "off_structure") else {})
+        elif name in present:
+            fiona.remove(path, layer=name)
+    if "layer_styles" not in present:
+        _write_layer(path, "layer_styles", [], [], crs, {})
+    with _editing(path) as database:
+        if "cracks" in layers:
+            _add_view(database)
+        _restyle(database, styles)
+        database.commit()
+        if replacing:
             database.execute("VACUUM")
 
 
-def read_layer(path: Path, name: str, frame: LocalFrame) -> tuple[list[Row], dict[str, str]]:
-    """A layer's rows in the world frame, and its fields."""
+def _write_layer(
+    path: Path,
+    name: str,
+    rows: list[Row],
+    geometries: Sequence[shapely.Geometry] | Array,
+    crs: pyproj.CRS,
+    extra: Mapping[str, str],
+) -> None:
+    """fiona can declare a BLOB and pyogrio cannot, while pyogrio writes rows many times as fast."""
+    geometry_type, fields = LAYERS[name][0], {**LAYERS[name][1], **extra}
+    wkt = None if geometry_type == "None" else crs.to_wkt()
+    # Version 1.4 makes the GDAL of QGIS 3.22 warn. The draft is synced once, when it is published.
+    with fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"):
+        schema = {"geometry": geometry_type, "properties": fields}
+        fiona.open(path, "w", "GPKG", schema, layer=name, crs_wkt=wkt, VERSION="1.3").close()
+    if not rows:
+        return
+    plain, columns, masks = [field for field, kind in fields.items() if kind != "bytes"], [], []
+    for field in plain:
+        values = np.array([row.get(field) for row in rows], object)
+        masks.append(missing := np.equal(values, None))  # type: ignore[call-overload]
+        kind = _NUMBERS.get(fields[field].partition(":")[0])
+        columns.append(
+            np.where(missing, 0, values).astype(kind) if kind else np.array([str(v) for v in values], object)
+        )
+    wkb = None if wkt is None else shapely.to_wkb([None if g is None or g.is_empty else g for g in geometries])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            kind_name = None if wkt is None else geometry_type.removeprefix("3D ") + " Z"
+            pyogrio.raw.write(path, wkb, columns, plain, masks, name, "GPKG", kind_name, wkt, append=True)
+    except (DataLayerError, DataSourceError) as error:
+        raise OSError(str(error)) from error
+    with _editing(path) as database:
+        for field in fields.keys() - plain:
+            blobs = [(row[field], fid) for fid, row in enumerate(rows, 1) if row.get(field) is not None]
+            database.executemany(f"UPDATE {name} SET {_quoted(field)} = ? WHERE fid = ?", blobs)
+        database.commit()
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            # The spatial index's triggers name these, though they are called only when a geometry changes.
+            for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
+                database.create_function(name, 1, lambda geometry: None)
+            yield database
+    except sqlite3.OperationalError as error:
+        raise OSError(str(error)) from error
+
+
+def _add_view(database: sqlite3.Connection) -> None:
+    database.executescript(
+        f"""CREATE VIEW IF NOT EXISTS {VIEW} AS SELECT * FROM cracks WHERE lower(trim(review)) IS NOT 'rejected';
+        INSERT OR REPLACE INTO gpkg_contents (table_name, data_type, identifier, min_x, min_y, max_x, max_y, srs_id)
+            SELECT '{VIEW}', data_type, '{VIEW}', min_x, min_y, max_x, max_y, srs_id
+            FROM gpkg_contents WHERE table_name = 'cracks';
+        INSERT OR REPLACE INTO gpkg_geometry_columns
+            SELECT '{VIEW}', column_name, geometry_type_name, srs_id, z, m
+            FROM gpkg_geometry_columns WHERE table_name = 'cracks';"""
+    )
+
+
+def _restyle(database: sqlite3.Connection, styles: list[Row]) -> None:
+    """Ours are replaced, since the legend follows the standard. One that the user made the default stays so."""
+    database.execute("DELETE FROM layer_styles WHERE styleName = ?", [STYLE_NAME])
+    taken = {name for (name,) in database.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
+    present = {name for (name,) in database.execute("SELECT table_name FROM gpkg_contents")}
+    for row in (
+        row | {"useAsDefault": row["f_table_name"] not in taken} for row in styles if row["f_table_name"] in present
+    ):
+        database.execute(
+            f"INSERT INTO layer_styles ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()]
+        )
+
+
+def read_layer(
+    path: Path, name: str, frame: LocalFrame | None, without: Collection[str] = (), where: tuple[str, ...] = ("1",)
+) -> tuple[list[Row], dict[str, str]]:
+    """A layer's rows and fields; none if it is absent. Geometry is in the world frame, or without one as stored.
+
+    `where` is a condition and its parameters.
+    """
+    if not has_layer(path, name):
+        return [], {}
     with fiona.open(path, layer=name) as layer:
-        crs, fields = pyproj.CRS.from_wkt(layer.crs_wkt), dict(layer.schema["properties"])
-        rows = [{**f.properties, "geometry": f.geometry and shapely.geometry.shape(f.geometry)} for f in layer]
-    for row, geometry in zip(rows, _moved(rows, partial(frame.from_map, crs=crs)), strict=True):
-        row["geometry"] = geometry
+        fields = {field: kind for field, kind in layer.schema["properties"].items() if field not in without}
+    shape = [
+        column for (column,) in query(path, "SELECT column_name FROM gpkg_geometry_columns WHERE table_name = ?", name)
+    ]
+    with closing(_reading(path)) as database:
+        listed = ", ".join(map(_quoted, [*fields, *shape]))
+        found = database.execute(f"SELECT {listed} FROM {_quoted(name)} WHERE {where[0]}", where[1:]).fetchall()
+    rows = [dict(zip(fields, values, strict=False)) for values in found]
+    if shape and rows:
+        geometries = shapely.from_wkb([blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for *_, blob in found])
+        for row, geometry in zip(rows, geometries, strict=True):
+            row["geometry"] = geometry
+        if frame is not None:
+            for row, geometry in zip(
+                rows, moved(rows, partial(frame.from_map, crs=layer_crs(path, name))), strict=True
+            ):
+                row["geometry"] = geometry
     return rows, fields
 
 
-def query(path: Path, sql: str) -> list[sqlite3.Row]:
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+def has_layer(path: Path, name: str) -> bool:
+    """Whether it is there and ours. One whose name came with a later format may be the user's own."""
+    columns = {column["name"] for column in query(path, "SELECT name FROM pragma_table_info(?)", name)}
+    return bool(columns) and (name in FIRST_LAYERS or columns >= LAYERS[name][1].keys())
+
+
+def layer_crs(path: Path, name: str) -> pyproj.CRS:
+    with fiona.open(path, layer=name) as layer:
+        return pyproj.CRS.from_wkt(layer.crs_wkt)
+
+
+def query(path: Path, sql: str, *parameters: object) -> list[sqlite3.Row]:
+    with closing(_reading(path)) as database:
         database.row_factory = sqlite3.Row
-        return database.execute(sql).fetchall()
+        return database.execute(sql, parameters).fetchall()
 
 
 def stored_survey(path: Path) -> sqlite3.Row | None:
-    """The `survey` row, or None if this is not a crackgis GeoPackage."""
-    try:
-        (row,) = query(path, "SELECT *, format_version, fingerprint FROM survey")
-    except (sqlite3.DatabaseError, ValueError):
-        return None
-    if row["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer crackgis. Upgrade crackgis, or choose another name.")
-    return row
+    """The `survey` row, or None if this is not a survey from crackgis."""
+    return _provenance(path, "survey")
+
+
+def stored_track(path: Path) -> sqlite3.Row | None:
+    """The last row of `surveys`, or None if this is not from `track`."""
+    return _provenance(path, "surveys")
 
 
 def refuse_if_open(path: Path) -> None:
@@ -87,5 +203,28 @@ def refuse_if_open(path: Path) -> None:
             )
 
 
-def _moved(rows: list[Row], move: Callable[[Array], Array]) -> Array:
-    return shapely.transform(shapely.force_3d([row.get("geometry") for row in rows]), move, include_z=True)
+def moved(rows: list[Row], move: Callable[[Array], Array]) -> Array:
+    geometries = shapely.force_3d(np.array([row.get("geometry") for row in rows], object))
+    return (
+        shapely.transform(geometries, move, include_z=True)
+        if shapely.get_num_coordinates(geometries).any()
+        else geometries
+    )
+
+
+def _provenance(path: Path, table: str) -> sqlite3.Row | None:
+    try:
+        *_, row = query(path, f"SELECT *, format_version, fingerprint FROM {table}")
+    except (sqlite3.DatabaseError, ValueError):
+        return None
+    if row["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer crackgis. Upgrade crackgis, or choose another name.")
+    return row
+
+
+def _reading(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

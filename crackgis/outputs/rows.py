@@ -1,21 +1,20 @@
 """A survey as the rows of each layer, with geometry in the survey's world frame."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from crackgis.arrays import Array, norm
-from crackgis.assessment.severity import STANDARD, grade
+from crackgis.files import relative
 from crackgis.geometry.face import Face
-from crackgis.outputs.schema import FORMAT_VERSION, Row
+from crackgis.outputs.schema import FORMAT_VERSION, Layers, Row, crack_id
 from crackgis.records import Crack, MappedFace, PhotoRow, Picture, Survey
 
 
-def survey_rows(survey: Survey, output: Path, provenance: Row) -> dict[str, list[Row]]:
-    """`provenance` holds the `survey` table's versions, options and fingerprint."""
+def survey_rows(survey: Survey, output: Path, provenance: Row) -> Layers:
+    """`provenance` holds the `survey` table's versions, options and fingerprint. Nothing is graded yet."""
 
     def place(crack: Crack) -> tuple[float, ...]:
         return crack.faces[0], *survey.faces[crack.faces[0]].face.to_face(crack.widths_at).mean(axis=0)
@@ -46,11 +45,12 @@ def survey_rows(survey: Survey, output: Path, provenance: Row) -> dict[str, list
             for i, mapped in enumerate(survey.faces)
             for part in mapped.coverage
         ],
+        "changes": [],
+        "new_stretches": [],
         "survey": [
             {
                 **provenance,
                 "format_version": FORMAT_VERSION,
-                "standard": STANDARD,
                 "survey_date": survey.date,
                 "horizontal_datum": datum.name if datum else None,
                 "height_datum": survey.height_datum,
@@ -60,10 +60,6 @@ def survey_rows(survey: Survey, output: Path, provenance: Row) -> dict[str, list
             }
         ],
     }
-
-
-def crack_id(number: int) -> str:
-    return f"C{number:04}"
 
 
 def face_id(index: int) -> str:
@@ -86,22 +82,16 @@ def _corners(line: Array, tolerance_m: float) -> Array:
 
 
 def _crack_row(name: str, crack: Crack, survey: Survey) -> Row:
-    # Graded as stored, so that a query on the width gives the same grade.
-    width_max_mm, width_sigma_mm = round(crack.width_max_mm, 3), round(crack.width_sigma_mm, 3)
-    graded = grade(width_max_mm, width_sigma_mm)
     lines = [line[_corners(line, 5e-5 * crack.gsd_mm)] for line in crack.lines]
     return {
         "geometry": shapely.MultiLineString(lines),
         "crack_id": name,
         "length_m": round(crack.length_m, 4),
         "width_mean_mm": round(crack.width_mean_mm, 3),
-        "width_max_mm": width_max_mm,
-        "width_sigma_mm": width_sigma_mm,
+        "width_max_mm": round(crack.width_max_mm, 3),
+        "width_sigma_mm": round(crack.width_sigma_mm, 3),
         "width_resolved": crack.width_resolved,
         "scale_sigma_percent": None if survey.scale_sigma is None else round(100 * crack.scale_sigma, 2),
-        "severity": graded.severity,
-        "severity_label": graded.label,
-        "borderline": graded.borderline,
         "face_id": face_id(crack.faces[0]),
         "face": survey.faces[crack.faces[0]].face.kind,
         "other_face_ids": ",".join(map(face_id, crack.faces[1:])) or None,
@@ -139,16 +129,11 @@ def _face_row(index: int, mapped: MappedFace, survey: Survey, output: Path) -> R
         "area_m2": float(np.sum(shapely.area(parts))),
         "shape": "plane" if face.radius_m is None else "cylinder",
         "frame": json.dumps({"crs": survey.frame.crs.to_wkt(), **face.describe()}),
-        "image": _relative(image.content, output.parent) if image and isinstance(image.content, Path) else None,
+        "image": relative(image.content, output.parent) if image and isinstance(image.content, Path) else None,
         "image_transform": _transform(image),
         "thumbnail": mapped.thumbnail.content,
         "thumbnail_transform": _transform(mapped.thumbnail),
     }
-
-
-def _relative(path: Path, folder: Path) -> str:
-    """Relative where it can be, so that the pair still finds each other after a move."""
-    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
 
 def _transform(picture: Picture | None) -> str | None:

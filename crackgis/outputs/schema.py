@@ -1,11 +1,20 @@
 """The GeoPackage's layers and fields, in fiona's terms. `docs/geopackage.md` says what each means."""
 
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 FORMAT_VERSION = 2
 REVIEWS = ("unreviewed", "confirmed", "rejected", "sealed")
+REVIEW_FIELDS = ("review", "note", "gauged_width_mm", "severity_override", "reviewer", "review_date")
+FIRST_LAYERS = ("cracks", "widths", "photos", "faces", "coverage", "survey")  # those of format 1
+OPTIONAL_LAYERS = ("off_structure", "bridge_axis", "bridge_elements", "changes", "new_stretches")  # absent if empty
+VIEW = "cracks_not_rejected"
+STYLE_NAME = "crackgis"
 
-Row = dict[str, Any]  # field values, with a GeoJSON-like or shapely geometry under "geometry"
+Row = dict[str, Any]  # field values, with a shapely geometry under "geometry"
+Layers = dict[str, list[Row]]
 
 LAYERS: dict[str, tuple[str, dict[str, str]]] = {
     "cracks": (
@@ -26,6 +35,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "other_face_ids": "str",
             "type": "str",
             "angle_deg": "float",
+            "spacing_m": "float",
             "origin": "str",
             "confidence": "float",
             "gsd_mm": "float",
@@ -33,6 +43,11 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "photo": "str",
             "survey_date": "date",
             "review": "str",
+            "note": "str",
+            "gauged_width_mm": "float",
+            "severity_override": "int32",
+            "reviewer": "str",
+            "review_date": "date",
             "chip": "bytes",
             "element": "str",
             "station_m": "float",
@@ -82,12 +97,85 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "options": "str",
             "fingerprint": "str",
             "standard": "str",
+            "standard_toml": "str",
+            "material": "str",
+            "bridge_digest": "str",
             "survey_date": "date",
             "horizontal_datum": "str",
             "height_datum": "str",
             "scale_source": "str",
             "scale_sigma_percent": "float",
             "warnings": "str",
+            "assessment_notes": "str",
+        },
+    ),
+    "quantities": (
+        "None",
+        {
+            "element": "str",
+            "material": "str",
+            "state": "str",
+            "severity": "int32",
+            "quantity": "float",
+            "unit": "str",
+            "cracks": "int32",
+            "crack_length_m": "float",
+        },
+    ),
+    "bridge_axis": ("3D LineString", {"start_station_m": "float"}),
+    "bridge_elements": (
+        "3D MultiPolygon",
+        {
+            "element": "str",
+            "face": "str",
+            "z_min_m": "float",
+            "z_max_m": "float",
+            "material": "str",
+            "unit": "str",
+            "section_m": "float",
+        },
+    ),
+    "changes": (
+        "3D MultiLineString",
+        {
+            "crack_id": "str",
+            "change": "str",
+            "old_date": "date",
+            "new_date": "date",
+            **{
+                f"{when}_{name}": "int32" if name == "severity" else "float"
+                for name in ("length_m", "width_mean_mm", "width_max_mm", "width_sigma_mm", "severity")
+                for when in ("old", "new")
+            },
+            "merged_ids": "str",
+            "length_change_m": "float",
+            "length_lod_m": "float",
+            "length_rate_m_per_year": "float",
+            "width_change_mm": "float",
+            "width_lod_mm": "float",
+            "width_rate_mm_per_year": "float",
+            "new_crack_id": "str",
+            "face": "str",
+            "element": "str",
+            "old_picture": "bytes",
+            "new_picture": "bytes",
+        },
+    ),
+    "new_stretches": (
+        "3D MultiLineString",
+        {"crack_id": "str", "old_date": "date", "new_date": "date", "length_m": "float"},
+    ),
+    "surveys": (
+        "None",
+        {
+            "file": "str",
+            "survey_date": "date",
+            "model_version": "str",
+            "standard": "str",
+            "registration_mm": "float",
+            "survey_fingerprint": "str",
+            "format_version": "int32",
+            "fingerprint": "str",
         },
     ),
     # QGIS's own table. It loses the style if any of these columns is missing.
@@ -109,3 +197,14 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
         },
     ),
 }
+LAYERS["off_structure"] = LAYERS["cracks"][0], LAYERS["cracks"][1] | {"widths_json": "str"}
+
+
+def crack_id(number: int) -> str:
+    return f"C{number:04}"
+
+
+def fresh_ids(*used: Iterable[Row]) -> Iterator[str]:
+    """Past the highest in these rows: a number is never given twice, since notes elsewhere may refer to it."""
+    names = (re.fullmatch(r"C(\d{1,9})", row.get("crack_id") or "") for rows in used for row in rows)
+    return map(crack_id, count(max((int(found[1]) for found in names if found), default=0) + 1))

@@ -3,16 +3,20 @@
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from crackgis.assessment.severity import GRADES, MODERATE_FROM_MM, WIDE_ABOVE_MM
-from crackgis.outputs.schema import REVIEWS, Row
+from crackgis.assessment.standard import Standard
+from crackgis.outputs.schema import REVIEW_FIELDS, REVIEWS, STYLE_NAME, VIEW, Row
 
 # They differ in lightness as well as hue, and all stand out on grey concrete.
-_SEVERITY_COLOURS = {1: "255,221,51,255", 2: "255,133,27,255", 3: "215,25,28,255"}
-_SEVERITY_WIDTHS = {
-    1: f"under {MODERATE_FROM_MM:.2f} mm",
-    2: f"{MODERATE_FROM_MM:.2f} to {WIDE_ABOVE_MM:.2f} mm",
-    3: f"over {WIDE_ABOVE_MM:.2f} mm",
+_SEVERITY_COLOURS = ((255, 221, 51), (255, 133, 27), (215, 25, 28), (122, 1, 119))
+CHANGE_COLOURS = {
+    "grown": (215, 25, 28),
+    "new": (197, 27, 200),
+    "not_found": (26, 150, 65),
+    "first_seen": (255, 190, 40),
+    "not_observed": (110, 110, 110),
+    "stable": (43, 131, 186),
 }
+UNGRADED_COLOUR = (0, 150, 255)
 _CLEAR = "0,0,0,0"
 # Only numbers and the picture go into the tip: it is HTML, and text fields are the user's.
 _MAP_TIP = (
@@ -26,15 +30,22 @@ Symbol = tuple[str, dict[str, str]]  # a QGIS symbol layer's class and its prope
 Rule = tuple[str, str, Symbol]  # label, filter, symbol
 
 
-def style_rows() -> list[Row]:
-    now = datetime.now(UTC).replace(microsecond=0)
+def severity_colours(standard: Standard) -> dict[int, tuple[int, int, int]]:
+    severities = sorted({severity for table in standard.tables.values() for severity in table.labels})
+    steps = len(_SEVERITY_COLOURS) - 1 if len(severities) > 3 else 2
+    return {n: _SEVERITY_COLOURS[round(i * steps / max(len(severities) - 1, 1))] for i, n in enumerate(severities)}
+
+
+def style_rows(standard: Standard | None) -> list[Row]:
+    """Without a standard, only those of the changes."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
     return [
         {
             "f_table_catalog": "",
             "f_table_schema": "",
             "f_table_name": layer,
             "f_geometry_column": "geom",
-            "styleName": "crackgis",
+            "styleName": STYLE_NAME,
             "styleQML": tostring(style, "unicode"),
             "styleSLD": "",
             "useAsDefault": True,
@@ -42,22 +53,52 @@ def style_rows() -> list[Row]:
             "owner": "",
             "update_time": now,
         }
-        for layer, style in _styles().items()
+        for layer, style in (_growth_styles() | (_styles(standard) if standard else {})).items()
     ]
 
 
-def _styles() -> dict[str, Element]:
-    counted = "coalesce(\"review\", '') <> 'rejected'"
+def _growth_styles() -> dict[str, Element]:
+    rules = [
+        (
+            change.replace("_", " ").capitalize(),
+            f"\"change\" = '{change}'",
+            _line(_rgba(colour), 0.5, "dash" if change.startswith("not") else "solid"),
+        )
+        for change, colour in CHANGE_COLOURS.items()
+    ]
+    return {"changes": _style(rules), "new_stretches": _style([("New stretch", "", _line("0,255,255,255", 1.2))])}
+
+
+def _rgba(colour: tuple[int, int, int]) -> str:
+    return ",".join(map(str, (*colour, 255)))
+
+
+def _styles(standard: Standard) -> dict[str, Element]:
+    counted, colours = "coalesce(\"review\", '') <> 'rejected'", severity_colours(standard)
     cracks = _style(
         [
             *(
-                (f"{GRADES[n]}: {_SEVERITY_WIDTHS[n]}", f'"severity" = {n} AND {counted}', _line(colour, 0.3 + 0.2 * n))
-                for n, colour in reversed(_SEVERITY_COLOURS.items())
+                (
+                    label,
+                    f'coalesce("severity_override", "severity") = {n} AND {counted}',
+                    _line(_rgba(colours[n]), 0.5 + 0.2 * sorted(colours).index(n)),
+                )
+                for n, label in reversed(standard.table.labels.items())
             ),
             ("Rejected", f"NOT ({counted})", _line("90,90,90,200", 0.3, "dash")),
-            ("Not graded", "ELSE", _line("0,150,255,255", 0.5)),
+            ("Not graded", "ELSE", _line(_rgba(UNGRADED_COLOUR), 0.5)),
         ]
     )
+    # QGIS signs and dates an edit that leaves a mark, and says that a new feature was drawn.
+    marked = " OR ".join(f"coalesce(\"{name}\", 'unreviewed') <> 'unreviewed'" for name in REVIEW_FIELDS[:4])
+    defaults = SubElement(cracks, "defaults")
+    for name, value in (
+        ("reviewer", "coalesce(nullif(@user_full_name, ''), @user_account_name)"),
+        ("review_date", "to_date(now())"),
+    ):
+        SubElement(defaults, "default", field=name, expression=f"if({marked}, {value}, NULL)", applyOnUpdate="1")
+    for name, value in (("origin", "'manual'"), ("review", "'confirmed'")):
+        SubElement(defaults, "default", field=name, expression=value, applyOnUpdate="0")
     SubElement(cracks, "mapTip").text = _MAP_TIP
     SubElement(cracks, "previewExpression").text = '"crack_id"'
     review = SubElement(SubElement(cracks, "fieldConfiguration"), "field", name="review")
@@ -71,6 +112,10 @@ def _styles() -> dict[str, Element]:
     used = "\"status\" = 'used'"
     return {
         "cracks": cracks,
+        VIEW: cracks,
+        "off_structure": _style([("Off the structure", "", _line("90,90,90,200", 0.3, "dot"))]),
+        "bridge_axis": _style([("Axis", "", _line("0,0,0,255", 0.3, "dash dot"))]),
+        "bridge_elements": _style([("Element", "", _fill(_CLEAR, "no", "0,110,60,255"))]),
         "widths": widths,
         "photos": _style([("Used", used, _marker("30,110,200,255", 1.8)), ("Skipped", "ELSE", _marker(_CLEAR, 1.8))]),
         "faces": _style([("Surface", "", _fill(_CLEAR, "no", "40,40,40,255"))]),
@@ -97,7 +142,9 @@ def _fill(colour: str, pattern: str, outline: str) -> Symbol:
 
 
 def _style(rules: list[Rule]) -> Element:
-    style = Element("qgis", version="3.22.0", styleCategories="Symbology|Forms|MapTips|Rendering|LayerConfiguration")
+    style = Element(
+        "qgis", version="3.22.0", styleCategories="Symbology|Fields|Forms|MapTips|Rendering|LayerConfiguration"
+    )
     renderer = SubElement(style, "renderer-v2", type="RuleRenderer")
     listed, symbols = SubElement(renderer, "rules", key="root"), SubElement(renderer, "symbols")
     for number, (label, condition, (kind, properties)) in enumerate(rules):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from crackgis.assessment.severity import GRADES, STANDARD
-from crackgis.outputs.geopackage import query
+from crackgis.outputs.geopackage import has_layer, query
+from crackgis.outputs.growth_summary import Period, period_lines, read_growth
 from crackgis.segmentation.confirmation import ENOUGH_PX
 
 _COUNTED = "FROM cracks WHERE review IS NOT 'rejected'"
@@ -35,6 +35,9 @@ class Summary:
     cracks: int
     length_m: float
     by_severity: dict[int, tuple[int, float]]  # count and length
+    grades: dict[int, str]  # the name of each of those severities
+    standard: str
+    growth: list[Period]  # since the previous survey, if one was given
     widest_mm: float | None
     widest_id: str | None
     unresolved: int
@@ -60,7 +63,10 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         "SELECT count(*) n, total(length_m) length_m, max(width_max_mm) widest_mm, crack_id, "
         f"total(NOT width_resolved) unresolved, total(borderline) borderline {_COUNTED}",
     )
-    graded = query(path, f"SELECT severity, count(*), total(length_m) {_COUNTED} GROUP BY 1")
+    graded = query(
+        path,
+        f"SELECT severity, count(*), total(length_m), min(severity_label) {_COUNTED} AND severity NOTNULL GROUP BY 1",
+    )
     searched = query(path, "SELECT area_m2, gsd_mm, min_width_mm FROM coverage WHERE n_views > 0 ORDER BY 3")
     area_m2 = sum(part["area_m2"] for part in searched)
     covered_m2, min_width_mm = 0.0, None
@@ -77,7 +83,10 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         skipped={row[0]: row[1] for row in query(path, "SELECT photo, reason FROM photos WHERE status = 'skipped'")},
         cracks=total["n"],
         length_m=total["length_m"],
-        by_severity={severity: (n, length_m) for severity, n, length_m in graded if severity in GRADES},
+        by_severity={severity: (n, length_m) for severity, n, length_m, _ in graded},
+        grades={severity: (label or "").rpartition(" (")[0] for severity, _, _, label in graded},
+        standard=survey["standard"],
+        growth=read_growth(path).periods if has_layer(path, "changes") else [],
         widest_mm=total["widest_mm"],
         widest_id=total["crack_id"],
         unresolved=int(total["unresolved"]),
@@ -86,7 +95,7 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         gsd_mm=sum(part["area_m2"] * part["gsd_mm"] for part in searched) / area_m2 if area_m2 else None,
         min_width_mm=min_width_mm,
         scale_source=survey["scale_source"],
-        warnings=(survey["warnings"] or "").splitlines(),
+        warnings=[line for name in ("assessment_notes", "warnings") for line in (survey[name] or "").splitlines()],
     )
 
 
@@ -119,14 +128,16 @@ def in_words(summary: Summary) -> str:
         found = f"{counted(face.cracks, 'crack'):>13}{face.length_m:10,.2f} m"
         lines.append(f"  {face.face_id:4}{_kind(face):13}{face.area_m2:8,.1f} m2{found}")
     if s.by_severity:
-        lines.append(f"By greatest width ({STANDARD}):")
+        lines.append(f"By severity ({s.standard}):")
         for severity, (count, length_m) in sorted(s.by_severity.items(), reverse=True):
-            lines.append(f"  {GRADES[severity]:9}{counted(count, 'crack'):>13}{length_m:10,.2f} m")
+            lines.append(f"  {s.grades[severity]:12}{counted(count, 'crack'):>13}{length_m:10,.2f} m")
+    if s.widest_mm:
         lines.append(f"The widest is {s.widest_id}, at {s.widest_mm:.2f} mm.")
     if s.borderline:
         lines.append(f"Close to a grade's limit, and worth gauging: {counted(s.borderline, 'crack')}.")
     if s.unresolved:
         lines.append(f"Too fine for the pixels, so the width is only rough: {counted(s.unresolved, 'crack')}.")
+    lines += [line for period in s.growth for line in ("", *period_lines(period))]
     lines += [line for warning in s.warnings for line in ("", f"Note: {warning}")]
     lines += skipped_lines(s.skipped)
     lines += ["", "Open in QGIS, and review each crack before you sign:", f"  {s.output}"]

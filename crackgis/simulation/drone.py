@@ -36,6 +36,9 @@ class Drone:
     site: tuple[float, float] = (11.6, 48.1)
     cracking: Cracking = Cracking()
     optics: Optics = Optics()
+    date: datetime = datetime(2026, 5, 12, 9, 30)
+    datum_shift_m: tuple[float, float, float] = (0, 0, 0)  # that all its fixes share
+    exposure: float = 1.0
     seed: int = 0
 
     @property
@@ -60,15 +63,17 @@ class Card:
 
     def save(self, camera: Camera, light: Array, range_m: float, suffix: str = "") -> None:
         drone, rng, number = self.drone, self.rng, len(self.cameras)
-        rgb = drone.optics.record(rng, light, rng.uniform(0.85, 1.15), 0.15)
-        fix = self.frame.to_map((camera.centre + drone.position_error_m * rng.normal(0, (1, 1, 1.5)))[None], WGS84)[0]
+        rgb = drone.optics.record(rng, light, drone.exposure * rng.uniform(0.85, 1.15), 0.15)
+        fix = self.frame.to_map(
+            (camera.centre + drone.datum_shift_m + drone.position_error_m * rng.normal(0, (1, 1, 1.5)))[None], WGS84
+        )[0]
         error_deg = self.gimbal_offset_deg + rng.normal(0, drone.gimbal_error_deg / 2, 3)
         yaw, pitch, roll = gimbal_from_rotation(
             Rotation.from_rotvec(error_deg, degrees=True).as_matrix() @ camera.rotation
         )
         angles = yaw - np.copysign(180, yaw) * (number in drone.reversed_yaw), pitch, roll
         xmp = _xmp(drone, camera.lens, fix, angles, range_m + rng.normal(0, 0.02))
-        exif = _exif(camera.lens, fix, datetime(2026, 5, 12, 9, 30) + timedelta(seconds=2 * number))
+        exif = _exif(camera.lens, fix, drone.date + timedelta(seconds=2 * number))
         name = f"DJI_{number + 1:04}{suffix}.JPG"
         Image.fromarray(rgb).save(self.folder / name, quality=95, exif=exif, xmp=xmp)
         self.cameras[name] = camera

@@ -25,27 +25,51 @@ class Flight(Drone):
     # The least and greatest enlargement of the zoom photos, which tile the face from the wide photos' stations.
     zoom: tuple[float, float] | None = None
 
+    @property
+    def spacing_m(self) -> Array:
+        return self._footprint_m * (1 - np.array(self.overlap))
+
+    @property
+    def rim_m(self) -> Array:
+        """From the outermost stations to the edge of the cracked part."""
+        return self.spacing_m / 2 if self.zoom else 0.35 * self._footprint_m
+
+    @property
+    def size_m(self) -> Array:
+        return self.spacing_m * (self.photos_per_strip - 1, self.strips - 1) + 2 * self.rim_m
+
+    def scene(self, rng: np.random.Generator) -> Scene:
+        margin_m, pixel_m = 0.6 * self._footprint_m.max(), self.gsd_mm / 1000
+        return make_scene(rng, self.size_m, margin_m, pixel_m, self.cracking, max(self.zoom or [1]))
+
+    @property
+    def _footprint_m(self) -> Array:
+        return self.gsd_mm / 1000 * np.array(self.size_px[::-1])
+
 
 def write_flight(
-    folder: Path, flight: Flight, progress: Callable[[int, int], None] = lambda done, total: None
+    folder: Path,
+    flight: Flight,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    revisit: tuple[Flight, Scene] | None = None,
 ) -> Truth:
-    """Strips run along the face's u axis, to and fro, with the long side of the picture across them."""
+    """Strips run along the face's u axis, to and fro, with the long side of the picture across them.
+
+    `revisit` has an earlier flight, whose face is flown again, and that face's surface as it is now.
+    """
     rng = np.random.default_rng(flight.seed)
-    pixel_m = flight.gsd_mm / 1000
-    footprint_m = pixel_m * np.array(flight.size_px[::-1])
-    spacing_m = footprint_m * (1 - np.array(flight.overlap))
-    rim_m = spacing_m / 2 if flight.zoom else 0.35 * footprint_m
-    size_m = spacing_m * (flight.photos_per_strip - 1, flight.strips - 1) + 2 * rim_m
-    scene = make_scene(rng, size_m, 0.6 * footprint_m.max(), pixel_m, flight.cracking, max(flight.zoom or [1]))
-    face, card = _face(flight, size_m), Card(folder, flight, rng)
+    first, scene = revisit or (flight, flight.scene(rng))
+    face, card, spacing_m = _face(first, first.size_m), Card(folder, flight, rng), flight.spacing_m
 
     for number, (strip, step) in enumerate(np.ndindex(flight.strips, flight.photos_per_strip)):
-        aim_uv = rim_m + spacing_m * (flight.photos_per_strip - 1 - step if strip % 2 else step, strip)
+        aim_uv = flight.rim_m + spacing_m * (flight.photos_per_strip - 1 - step if strip % 2 else step, strip)
         rotation = _rotation(face, flight.oblique_deg, turned=strip % 2 == 1)
         wide = hovering(rng, flight.lens, rotation, face.to_world(aim_uv[None])[0], flight.range_m)
         _shoot(card, wide, face, scene, "_W" if flight.zoom else "")
         if flight.zoom:
-            tiles = np.ceil(spacing_m / (0.8 * footprint_m / flight.zoom[1])).astype(int)
+            tiles = np.ceil(
+                spacing_m / (0.8 * flight.gsd_mm / 1000 * np.array(flight.size_px[::-1]) / flight.zoom[1])
+            ).astype(int)
             for tile in np.ndindex(*tiles):
                 spot = face.to_world((aim_uv + spacing_m * ((np.array(tile) + 0.5) / tiles - 0.5))[None])[0]
                 _shoot(card, _zoomed(wide, spot, rng.uniform(*flight.zoom)), face, scene, "_Z")

@@ -1,0 +1,28 @@
+"""The folder in which an output is drafted."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from crackgis.engine.cache import cache_root, digest
+from crackgis.errors import InputError
+
+
+@contextmanager
+def drafts_for(output: Path) -> Iterator[Path]:
+    """An empty folder on the output's disk, held by one run at a time. The lock dies with its process."""
+    drafts = output.with_name(f".{output.name}.draft")
+    try:
+        lock = filelock.FileLock(cache_root() / f"{digest(str(output))}.lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another crackgis run is writing {output}. Wait for it, or choose another name.") from None
+    with lock:
+        shutil.rmtree(drafts, ignore_errors=True)
+        drafts.mkdir(parents=True)
+        try:
+            yield drafts
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)

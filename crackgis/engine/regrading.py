@@ -1,0 +1,60 @@
+"""`regrade`: assessing a stored survey again, after a review or by another standard or bridge."""
+
+import os
+import shutil
+from pathlib import Path
+
+from crackgis.assessment.bridge import Bridge
+from crackgis.assessment.grading import assess
+from crackgis.assessment.reviews import adopt_edited_severities
+from crackgis.assessment.standard import Standard, load_standard, parse_standard
+from crackgis.engine.cache import content_digest
+from crackgis.engine.drafts import drafts_for
+from crackgis.errors import file_errors_explained
+from crackgis.files import publish
+from crackgis.inputs.bridge_file import BridgeFile
+from crackgis.outputs.geopackage import refuse_if_open, write_geopackage
+from crackgis.outputs.schema import FORMAT_VERSION, Row
+from crackgis.outputs.stored import Stored, read_stored
+from crackgis.outputs.styles import style_rows
+from crackgis.outputs.summary import Summary, read_summary
+
+PathLike = str | os.PathLike[str]
+
+
+def stored_standard(stored: Stored) -> Standard:
+    text = stored.survey["standard_toml"]
+    return parse_standard(text, stored.survey["material"], stored.path) if text else load_standard(None)
+
+
+def assessed(
+    path: Path, standard: Standard | None = None, bridge: Bridge | BridgeFile | None = None
+) -> tuple[Stored, Standard]:
+    """A survey in memory, brought up to date with its reviews. Whatever is not given stays as it was stored."""
+    stored = read_stored(path)
+    adopt_edited_severities(stored.layers["cracks"], stored_standard(stored))
+    if isinstance(bridge, BridgeFile):
+        stored.survey["bridge_digest"], bridge = content_digest(bridge.path), bridge.placed(stored.frame, stored.crs)
+    standard = standard or stored_standard(stored)
+    assess(stored.layers, standard, bridge or Bridge.stored(stored.layers))
+    return stored, standard
+
+
+def regrade(survey: PathLike, standard: str | Path | None = None, bridge: PathLike | None = None) -> Summary:
+    """As `crackgis regrade` does, in place."""
+    path = Path(survey).resolve()
+    with file_errors_explained(path):
+        rewrite(path, load_standard(standard) if standard else None, BridgeFile(Path(bridge)) if bridge else None, {})
+    return read_summary(path)
+
+
+def rewrite(path: Path, standard: Standard | None, bridge: Bridge | BridgeFile | None, provenance: Row) -> None:
+    refuse_if_open(path)
+    stored, standard = assessed(path, standard, bridge)
+    stored.survey.update(provenance, format_version=FORMAT_VERSION)
+    with drafts_for(path) as drafts:
+        draft = shutil.copyfile(path, drafts / "survey.gpkg")
+        layers = {name: rows for name, rows in stored.layers.items() if name not in ("faces", "coverage")}
+        write_geopackage(draft, layers, stored.frame, stored.crs, stored.user_fields, style_rows(standard))
+        refuse_if_open(path)
+        publish(draft, path)

@@ -1,0 +1,174 @@
+"""Laying one survey on another by the texture of their faces.
+
+Fixes differ by centimetres between years and by metres between datums, and each block has its own slight bend.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from crackgis.arrays import Array, apply_affine, norm
+from crackgis.errors import InputError
+from crackgis.geometry.frames import WGS84
+from crackgis.geometry.matching import levelled, likely_pairs
+from crackgis.growth.epoch import Epoch
+from crackgis.outputs.stored import StoredFace
+
+_SAME_PLACE_M = 300.0  # between datums
+_SAME_FACE_M = 3.0  # once one face is registered
+_MOST_PIXELS = 1_500_000
+_MOST_FEATURES = 6000
+_FEWEST_MATCHES = 12
+_NEIGHBOURS = 8
+_CELL_M = 0.1
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A similarity, and what is left over at each matched spot."""
+
+    linear: Array
+    shift: Array
+    spots: Array
+    residuals: Array
+
+    def __call__(self, points: Array) -> Array:
+        # It changes slowly, so points that follow each other in one cell share a look-up.
+        fresh = np.append(True, np.diff(points // _CELL_M, axis=0).any(axis=1))[: len(points)]
+        nearest = self._tree.query(points[fresh])[1]
+        return points @ self.linear + self.shift + self.residuals[nearest][np.cumsum(fresh) - 1]
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.spots)
+
+
+@dataclass(frozen=True)
+class Registration:
+    forward: Warp  # the old world to the new
+    backward: Warp
+    scale: float  # new over old
+    sigma_m: float
+    matches: int
+
+
+@dataclass(frozen=True)
+class _Texture:
+    uv: Array
+    descriptors: Array
+    pixel_m: float
+
+
+def register(old: Epoch, new: Epoch) -> Registration:
+    _check_same_place(old, new)
+    textures: dict[tuple[int, float], _Texture] = {}
+
+    def texture(face: StoredFace, pixel_m: float) -> _Texture:
+        if (key := (id(face), pixel_m)) not in textures:
+            textures[key] = _texture(face, pixel_m)
+        return textures[key]
+
+    parts, first = [], None
+    for ours in old.faces:
+        for theirs in new.faces:
+            if _may_be_one(ours, theirs, first):
+                pixel_m = max(_pixel_m(ours), _pixel_m(theirs))
+                if len(pairs := _matched(ours, theirs, texture(ours, pixel_m), texture(theirs, pixel_m))):
+                    parts.append(pairs)
+                    first = first or _warp(pairs, pairs)
+    if not parts:
+        raise InputError(
+            f"{old.path.name} and {new.path.name} show no surface in common. Check that they are of the same "
+            "structure and overlap; a surface that has been repaved or painted cannot be compared."
+        )
+    pairs, main = np.concatenate(parts), max(parts, key=len)
+    forward, backward = _warp(main, pairs), _warp(main[:, ::-1], pairs[:, ::-1])
+    sigma_m = float(np.median(norm(forward(pairs[:, 0]) - pairs[:, 1]))) / 1.18
+    return Registration(forward, backward, float(np.cbrt(np.linalg.det(forward.linear))), sigma_m, len(pairs))
+
+
+def _check_same_place(old: Epoch, new: Epoch) -> None:
+    if old.frame.crs.geodetic_crs is None or new.frame.crs.geodetic_crs is None:
+        return
+    ours, theirs = (np.concatenate([face.spread[:200, :2] for face in epoch.faces]) for epoch in (old, new))
+    ours = new.frame.from_map(old.frame.to_map(ours, WGS84), WGS84)
+    apart_m = float(KDTree(theirs).query(ours)[0].min()) if np.isfinite(ours).all() else np.inf
+    if apart_m > _SAME_PLACE_M:
+        how_far = f", {apart_m / 1000:,.1f} km apart" if apart_m < 1e7 else ""
+        raise InputError(
+            f"{old.path.name} and {new.path.name} are of different places{how_far}. Give surveys of one structure."
+        )
+
+
+def _may_be_one(ours: StoredFace, theirs: StoredFace, rough: Warp | None) -> bool:
+    if ours.face.kind != theirs.face.kind:
+        return False
+    return rough is None or KDTree(theirs.spread).query(rough(ours.spread[:500]))[0].min() < _SAME_FACE_M
+
+
+def _pixel_m(face: StoredFace) -> float:
+    rgb, to_uv = face.thumbnail
+    return abs(to_uv.determinant) ** 0.5 * max(np.count_nonzero(rgb[::4, ::4, 1] > 8) * 16 / _MOST_PIXELS, 1) ** 0.5
+
+
+def _texture(face: StoredFace, pixel_m: float) -> _Texture:
+    rgb, to_uv = face.thumbnail
+    shrink = abs(to_uv.determinant) ** 0.5 / pixel_m
+    grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    # The outline of what was flown is no part of the surface.
+    inner = cv2.erode((grey > 8).astype(np.uint8), np.ones((31, 31), np.uint8))
+    sift = cv2.SIFT.create(_MOST_FEATURES, 2, 0.04, 10, 1.6, cv2.CV_8U, True)
+    keypoints, descriptors = sift.detectAndCompute(levelled(grey), inner)
+    if not keypoints:
+        return _Texture(np.empty((0, 2)), np.empty((0, 128), np.uint8), pixel_m)
+    return _Texture(
+        apply_affine(to_uv, (np.asarray(cv2.KeyPoint.convert(keypoints), float) + 0.5) / shrink), descriptors, pixel_m
+    )
+
+
+def _matched(ours: StoredFace, theirs: StoredFace, a: _Texture, b: _Texture) -> Array:
+    """(N, 2, 3): the same spots in both worlds."""
+    nothing = np.empty((0, 2, 3))
+    if min(len(a.uv), len(b.uv)) < _FEWEST_MATCHES:
+        return nothing
+    i, j = likely_pairs(a.descriptors, b.descriptors, 0.85)
+    # SIFT finds one spot at several angles, and a spot must count once.
+    distinct = np.unique(a.uv[i], axis=0, return_index=True)[1]
+    i, j = i[distinct], j[distinct]
+    if len(i) < _FEWEST_MATCHES:
+        return nothing
+    slack_m = 5 * a.pixel_m + 0.003 * float(np.ptp(a.uv, axis=0).max())
+    flat, flags = cv2.estimateAffinePartial2D(
+        a.uv[i], b.uv[j], ransacReprojThreshold=slack_m, maxIters=20_000, confidence=0.999
+    )
+    if flat is None or flags.sum() < _FEWEST_MATCHES or not 0.75 < norm(flat[:, 0]) < 1.33:
+        return nothing
+    # Two piers are cut open in different places, so the rest of their matches agree only in the world.
+    pairs, good = np.stack([ours.face.to_world(a.uv[i]), theirs.face.to_world(b.uv[j])], axis=1), flags.ravel() > 0
+    for _ in range(3):
+        linear, shift = _similarity(pairs[good])
+        good = norm(pairs[:, 0] @ linear + shift - pairs[:, 1]) < 2 * slack_m
+        if good.sum() < _FEWEST_MATCHES:
+            return nothing
+    pairs = pairs[good]
+    pairs = pairs[norm(_warp(pairs, pairs)(pairs[:, 0]) - pairs[:, 1]) < 4 * a.pixel_m]
+    return pairs if len(pairs) >= _FEWEST_MATCHES else nothing
+
+
+def _similarity(pairs: Array) -> tuple[Array, Array]:
+    centres = pairs.mean(axis=0)
+    ours, theirs = (pairs - centres).transpose(1, 0, 2)
+    turn = Rotation.align_vectors(theirs, ours)[0].as_matrix().T
+    linear = turn * (theirs * (ours @ turn)).sum() / (ours**2).sum()
+    return linear, centres[1] - centres[0] @ linear
+
+
+def _warp(main: Array, pairs: Array) -> Warp:
+    linear, shift = _similarity(main)
+    left_over = pairs[:, 1] - (pairs[:, 0] @ linear + shift)
+    near = KDTree(pairs[:, 0]).query(pairs[:, 0], _NEIGHBOURS)[1]
+    return Warp(linear, shift, pairs[:, 0], np.median(left_over[near], axis=1))

@@ -1,0 +1,168 @@
+"""Reading `--bridge`: an axis and named elements, from any vector file that GDAL reads."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import fiona
+import numpy as np
+import pyproj
+import shapely
+from fiona.errors import FionaError
+
+from crackgis.arrays import Array
+from crackgis.assessment.bridge import Bridge, Element
+from crackgis.errors import InputError
+from crackgis.geometry.frames import LocalFrame
+
+MAX_FEATURES = 20_000
+_SAME_SITE_M = 20_000.0
+# The names that each field goes by, without case, spaces or underscores. A shapefile cuts them at ten letters.
+_FIELDS = {
+    "element": ("element", "name", "elementname", "elementna", "elementid", "label", "id"),
+    "face": ("face", "faces"),
+    "z_min_m": ("zminm", "zmin", "minz", "heightmin", "minheight", "heightminm", "heightmi", "bottom"),
+    "z_max_m": ("zmaxm", "zmax", "maxz", "heightmax", "maxheight", "heightmaxm", "heightma", "top"),
+    "material": ("material",),
+    "unit": ("unit", "units"),
+    "section_m": ("sectionm", "section"),
+    "start_station_m": ("startstationm", "startstation", "startstat"),
+}
+_WORDS = {
+    "face": {"deck": "deck|top", "wall": "wall|side|vertical", "soffit": "soffit|underside|bottom"},
+    "material": {
+        "asphalt": r".*(asphalt|bitum).*|overlay",
+        "prestressed": r"(pre|post)(stress|tension).*|psc?|pc",
+        "reinforced": r"reinforced(concrete)?|rc",
+        "": "concrete",
+        "steel": "steel",
+        "masonry": "masonry|stone|brick",
+        "timber": "timber|wood",
+    },
+    "unit": {"m2": "m2|m²|sqm|area", "m": "m|length", "each": "each|ea|count"},
+}
+_UNIT_BY_NAME = {"m": r"girder|beam|\bcap\b|parapet|barrier|abutment", "each": r"column|\bpier\b|\bpile\b"}
+
+
+class BridgeFile:
+    """Checked when it is opened, and placed once the survey's frame is known."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"--bridge {path}: no such file. Check the spelling.")
+        self.path = path
+        self.lines: list[tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any]]] = []
+        self.elements: list[tuple[pyproj.CRS | None, Element]] = []
+        try:
+            for crs, geometry, values, where in self._features():
+                if shapely.get_dimensions(geometry) == 1:
+                    self.lines.append(
+                        (crs, geometry, values | {"start": self._number(values, "start_station_m", where)})
+                    )
+                elif shapely.get_dimensions(geometry) == 2:
+                    self.elements.append((crs, self._element(geometry, values, where)))
+        except (FionaError, ValueError, shapely.errors.ShapelyError) as error:
+            raise self._error(f"not a readable GIS file ({error}). Save it as a GeoPackage or GeoJSON") from None
+        if len(self.lines) > 1:
+            self.lines = [line for line in self.lines if "axis" in str(line[2].get("element")).lower()] or self.lines
+        if not self.lines and not self.elements:
+            raise self._error("it holds no line or polygon. Draw the axis as a line, and each element as a polygon")
+        if (
+            self.lines
+            and shapely.line_merge(shapely.multilinestrings(self._axis_parts()), directed=True).geom_type
+            != "LineString"
+        ):
+            raise self._error("it has several lines. Keep one axis, or name it 'axis'; elements are polygons")
+
+    def placed(self, frame: LocalFrame, output_crs: pyproj.CRS) -> Bridge:
+        def moved(geometry: shapely.Geometry, crs: pyproj.CRS | None) -> shapely.Geometry:
+            # A file without a CRS, or GeoJSON that only seems to be in degrees, was drawn over our output.
+            for guess in filter(None, (crs, output_crs)):
+                if (guess.geodetic_crs is None) == (frame.crs.geodetic_crs is None):
+                    world: Array = frame.from_map(shapely.get_coordinates(geometry), guess)
+                    if np.isfinite(world).all() and (guess.geodetic_crs is None or np.abs(world).max() < _SAME_SITE_M):
+                        return shapely.set_coordinates(shapely.force_2d(shapely.from_wkb(geometry.wkb)), world)
+            raise self._error("it lies far from the survey. Check that it is this bridge, and its coordinate system")
+
+        elements = [replace(each, geometry=moved(each.geometry, crs)) for crs, each in self.elements]
+        if not self.lines:
+            return Bridge(elements=elements)
+        axis = shapely.line_merge(shapely.multilinestrings(self._axis_parts()), directed=True)
+        return Bridge(moved(axis, self.lines[0][0]), self.lines[0][2]["start"] or 0.0, elements)
+
+    def _axis_parts(self) -> Array:
+        return shapely.get_parts([geometry for _, geometry, _ in self.lines])
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"--bridge {self.path}: {cause}.")
+
+    def _features(self) -> Iterator[tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any], str]]:
+        fiona.supported_drivers.setdefault("KML", "r")
+        names = fiona.listlayers(self.path)
+        # In a survey's own GeoPackage, the other layers are not the bridge.
+        for name in [n for n in names if "survey" not in names or n.startswith(("bridge", "element", "axis"))]:
+            with warnings.catch_warnings(action="ignore"), fiona.open(self.path, layer=name) as layer:
+                if len(layer) > MAX_FEATURES:
+                    raise self._error(f"over {MAX_FEATURES:,} features. Give only the bridge's axis and elements")
+                crs = pyproj.CRS.from_wkt(layer.crs_wkt).to_2d() if layer.crs else None
+                for number, feature in enumerate(layer, 1):
+                    given = {
+                        _plain(key): value
+                        for key, value in feature.properties.items()
+                        if str(value).strip() not in ("", "None")
+                    }
+                    values = {
+                        field: next((given[n] for n in known if n in given), None) for field, known in _FIELDS.items()
+                    }
+                    where = (
+                        f"'{values['element']}'" if values["element"] is not None else f"feature {number} of '{name}'"
+                    )
+                    if feature.geometry is not None:
+                        yield crs, shapely.geometry.shape(feature.geometry), values, where
+                    elif given:
+                        raise self._error(f"{where} has no geometry. Draw it, or remove its row")
+
+    def _element(self, outline: shapely.Geometry, values: dict[str, Any], where: str) -> Element:
+        if values["element"] is None:
+            raise self._error(f"{where} has no name. Give each polygon one, in a field called 'name'")
+        name = str(values["element"]).strip()
+        outline = shapely.make_valid(shapely.force_2d(outline), method="structure", keep_collapsed=False)
+        low_m, high_m, section_m = (self._number(values, key, where) for key in ("z_min_m", "z_max_m", "section_m"))
+        if outline.is_empty or (low_m is not None and high_m is not None and low_m >= high_m):
+            raise self._error(f"{where} has no area, or its z_min is not below its z_max. Correct it")
+        faces = {
+            self._word("face", word, where) for word in re.split("[,;+/]", str(values["face"] or "")) if word.strip()
+        }
+        by_name = next(
+            (unit for unit, words in _UNIT_BY_NAME.items() if re.search(words, name.lower().replace("_", " "))), "m2"
+        )
+        material, unit = (values[key] and self._word(key, values[key], where) for key in ("material", "unit"))
+        return Element(
+            name, outline, ",".join(sorted(faces)) or None, low_m, high_m, material or None, unit or by_name, section_m
+        )
+
+    def _word(self, field: str, value: object, where: str) -> str:
+        for word, spellings in _WORDS[field].items():
+            if re.fullmatch(spellings, _plain(value)):
+                return word
+        raise self._error(f"{where} has the {field} '{value}'. Use one of: {', '.join(filter(None, _WORDS[field]))}")
+
+    def _number(self, values: dict[str, Any], field: str, where: str) -> float | None:
+        if (value := values[field]) is None:
+            return None
+        text = str(value).strip().removesuffix("m").strip()
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+            raise self._error(f"{field} '{value}' of {where} can be read two ways. Write it with a decimal point")
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            raise self._error(f"{field} '{value}' of {where} is not a number. Give metres, such as 12.5") from None
+        return number if math.isfinite(number) else None
+
+
+def _plain(text: object) -> str:
+    return re.sub(r"[\s_()\[\]-]", "", str(text).casefold())

@@ -1,0 +1,92 @@
+"""A survey made without photos or a model, so that every answer is known exactly."""
+
+from datetime import date
+
+import cv2
+import geopandas
+import numpy as np
+import shapely
+from affine import Affine
+
+from crackgis.arrays import line_length, resample
+from crackgis.assessment.bridge import Bridge
+from crackgis.assessment.grading import assess
+from crackgis.assessment.standard import load_standard
+from crackgis.geometry.coverage import Coverage
+from crackgis.geometry.face import Face
+from crackgis.geometry.frames import WGS84, LocalFrame
+from crackgis.outputs.geopackage import write_geopackage
+from crackgis.outputs.rows import survey_rows
+from crackgis.outputs.styles import style_rows
+from crackgis.records import Crack, MappedFace, Picture, Survey
+from crackgis.simulation.texture import concrete_albedo
+
+FRAME = LocalFrame.around((11.6, 48.1), WGS84)
+UTM = FRAME.utm()
+# A deck that runs east, 10 m by 4, with a girder face 1 m deep under its southern edge.
+FACES = Face(np.array([0, 0, 100.0])), Face(np.array([0, 0, 99.0]), np.array([(1.0, 0, 0), (0, 0, 1), (0, -1, 0)]))
+SIZES_M = (10, 4), (10, 1)
+
+
+def crack(*lines, width_mm=0.5, face=0, sigma_mm=0.02):
+    world = [FACES[face].to_world(resample(np.array(line, float), 0.01)) for line in lines]
+    spots = np.concatenate(world)[::2]
+    return Crack(
+        lines=world,
+        faces=[face],
+        length_m=sum(map(line_length, world)),
+        width_mean_mm=width_mm,
+        width_max_mm=width_mm,
+        width_sigma_mm=sigma_mm,
+        width_resolved=True,
+        scale_sigma=0.0,
+        widths_at=spots,
+        widths_face=np.full(len(spots), face),
+        widths_mm=np.full(len(spots), width_mm),
+        confidence=0.9,
+        gsd_mm=0.4,
+        n_views=2,
+        seen_twice=1.0,
+        source="a.jpg",
+        chip=None,
+    )
+
+
+def survey(path, cracks, year=2026, searched=((0, 10, 0.2),), model="m", sizes_m=SIZES_M, pictured=None, texture=0):
+    """`searched` has stretches of the deck from east to east, with the finest crack visible in each.
+
+    `pictured` are the cracks that the thumbnail shows, if not those found.
+    """
+    faces = []
+    for n, (length_m, width_m) in enumerate(sizes_m):
+        pixel_m = max(0.008, (length_m * width_m / 4e6) ** 0.5)
+        shape = round(width_m / pixel_m), round(length_m / pixel_m)
+        light, to_uv = (
+            concrete_albedo(np.random.default_rng([texture, n]), shape),
+            Affine(pixel_m, 0, 0, 0, -pixel_m, width_m),
+        )
+        for each in (each for each in (cracks if pictured is None else pictured) if each.faces == [n]):
+            for line in each.lines:
+                x, y = np.array(~to_uv @ tuple(FACES[n].to_face(resample(line, pixel_m / 2))[:, :2].T), int)
+                light[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = max(
+                    1 - each.width_mean_mm / 1000 / pixel_m, 0
+                )
+        jpeg = cv2.imencode(".jpg", np.dstack([(150 * light ** (1 / 1.3)).clip(0, 255).astype(np.uint8)] * 3))[
+            1
+        ].tobytes()
+        parts = searched if n == 0 else [(0, length_m, 0.2)]
+        coverage = [Coverage(shapely.box(west, 0, east, width_m), 2 * mm, mm, 2) for west, east, mm in parts]
+        faces.append(MappedFace(FACES[n], coverage, None, Picture(jpeg, to_uv)))
+    whole = Survey(FRAME, UTM, faces, cracks, [], date(year, 5, 1), "the tags", "a drawing", 0.0, [])
+    layers, standard = survey_rows(whole, path, {"model_version": model, "fingerprint": str(year)}), load_standard(None)
+    assess(layers, standard, Bridge())
+    write_geopackage(path, layers, FRAME, UTM, {}, style_rows(standard))
+    return path
+
+
+def bridge_file(path, axis=((-5, 2), (15, 2)), crs=UTM, **elements):
+    """Each element is (west, south, east, north, fields)."""
+    rows = [{"name": "axis", "geometry": shapely.LineString(axis)}] if axis else []
+    rows += [{"name": name, "geometry": shapely.box(*box), **fields} for name, (*box, fields) in elements.items()]
+    geopandas.GeoDataFrame(rows, crs=FRAME.crs).to_crs(crs).to_file(path)
+    return path
