@@ -64,7 +64,13 @@ def test_the_next_survey_keeps_ids_and_reviews_unless_the_crack_changed(years, t
         UPDATE cracks SET review = 'rejected' WHERE crack_id = '{rejected}';""",
     )
     with fiona.open(old, "a", layer="cracks") as cracks:
-        x, y = layer(old, "faces").centroid[0].coords[0]
+        x, y = (
+            layer(old, "faces")
+            .buffer(-0.2)[0]
+            .difference(layer(old).buffer(0.1).union_all())
+            .point_on_surface()
+            .coords[0]
+        )
         line = {"type": "MultiLineString", "coordinates": [[(x, y, 0), (x + 0.03, y, 0)]]}
         cracks.write({"geometry": line, "properties": dict.fromkeys(cracks.schema["properties"]) | {"note": "drawn"}})
     for _ in range(2):
@@ -74,7 +80,7 @@ def test_the_next_survey_keeps_ids_and_reviews_unless_the_crack_changed(years, t
         assert marks.loc[kept].tolist() == ["confirmed", "Riß", 1.1, 4, "inspector 1", 7] and rows.index.is_unique
         assert marks.loc[grown].tolist()[:2] == ["unreviewed", "Riß"] and rows.severity[grown] < 4
         assert rows.review[rejected] == "rejected" and rejected not in set(layer(summary.output, "changes").crack_id)
-        assert rows[rows.note == "drawn"].centroid.item().coords[0] == pytest.approx((x + 3.015, y + 0.1), abs=0.05)
+        assert rows[rows.note == "drawn"].centroid.item().coords[0] == pytest.approx((x + 3.015, y + 0.1), abs=0.04)
     assert set(changes.crack_id[changes.change.isin(["stable", "grown"])]) <= set(rows.index)
     assert not set(changes.crack_id[changes.change == "not_found"]) & set(rows.index)
     with pytest.raises(crackgis.InputError, match="later than this survey"):

@@ -38,7 +38,12 @@ def sample(
     geometries: Sequence[shapely.Geometry | None], step_m: float, to_world: Callable[[Array], Array] = lambda xyz: xyz
 ) -> Samples:
     """`to_world` is applied to the samples alone, since there are several times as many vertices."""
-    lines, crack = shapely.get_parts(np.array(geometries, object), return_index=True)
+    whole = np.array(geometries, object)
+    # Taking a geometry apart copies it, so one of a single line is left as it is.
+    parts = shapely.get_num_geometries(whole)
+    crack = np.repeat(np.arange(len(whole)), parts)
+    lines = whole[crack]
+    lines[parts[crack] > 1] = shapely.get_parts(whole[parts > 1])
     vertices, line = shapely.get_coordinates(lines, include_z=True, return_index=True)
     if not len(vertices):
         return Samples(np.empty((0, 3)), np.empty((0, 3)), np.empty(0), np.empty(0, int), np.empty(0, int))
@@ -53,10 +58,10 @@ def sample(
     length_m = (lengths_m / counts)[owner]
     start = along[first][owner] + length_m * (np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner])
 
+    columns = np.ascontiguousarray(vertices.T)
+
     def at(stations: Array) -> Array:
-        index, share = np.divmod(np.interp(stations, along, np.arange(len(along))), 1)
-        before = vertices[index.astype(int)]
-        return before + share[:, None] * (vertices[np.minimum(index.astype(int) + 1, len(along) - 1)] - before)
+        return np.column_stack([np.interp(stations, along, column) for column in columns])
 
     chords = (at(start + length_m) - at(start)) @ metric
     return Samples(to_world(at(start + length_m / 2)), chords, length_m, crack[line[first]][owner], owner)

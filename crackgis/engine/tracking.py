@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 import crackgis
 from crackgis.engine.cache import digest, file_facts
 from crackgis.engine.drafts import drafts_for
@@ -41,7 +43,8 @@ def track(surveys: Iterable[PathLike], output: PathLike, *, overwrite: bool = Fa
             )
         refuse_if_open(target)
         epochs = sorted(map(read_epoch, paths), key=lambda epoch: epoch.date)
-        layers = _chained(epochs, target.parent, fingerprint)
+        with threadpool_limits(1):  # BLAS threads only slow down products with three columns
+            layers = _chained(epochs, target.parent, fingerprint)
         with drafts_for(target) as drafts:
             draft = shutil.copyfile(target, drafts / "growth.gpkg") if target.exists() else drafts / "growth.gpkg"
             write_geopackage(draft, layers, None, epochs[-1].crs, {}, style_rows(None))

@@ -1,6 +1,5 @@
 """Naming what became of each crack between two surveys."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -82,9 +81,10 @@ class _Side:
     def absent(self, group: int, whole: bool) -> tuple[float, Samples | None]:
         """How much of what the other survey lacks it could have seen and its picture does not show, and where."""
         own, rows = self.own(group), self.rows(group)
+        if not (lacking := ~self.shared[own]).any():
+            return 0.0, None
         coarse, widths_mm = self.samples[own], self.widths_mm(group)
-        lacking = ~self.shared[own]
-        if whole and len(own):  # a model that sees part of a crack follows it
+        if whole:  # a model that sees part of a crack follows it
             widths_mm[:] = widths_mm.mean()
         visible_mm = self.other.min_width_mm(self.to_other(coarse.points))
         # A piece too short for the other survey's pixels would have been dropped, unless it hangs on a known crack.
@@ -107,10 +107,14 @@ class _Side:
     def _was_there(self, stretch: Samples, width_mm: float) -> bool:
         """A crack that one model missed is still in that survey's picture."""
         here_mm = darkness_mm(self.epoch, stretch.points, stretch.tangents, width_mm)
-        there_mm = darkness_mm(
-            self.other, self.to_other(stretch.points), stretch.tangents @ self.to_other.linear, width_mm
+        there_mm = (
+            np.nan
+            if not here_mm > 0
+            else darkness_mm(
+                self.other, self.to_other(stretch.points), stretch.tangents @ self.to_other.linear, width_mm
+            )
         )
-        if np.isnan(there_mm) or not here_mm > 0:
+        if np.isnan(there_mm):
             return self.epoch.survey["model_version"] != self.other.survey["model_version"]
         return there_mm > 0.5 * here_mm
 
@@ -224,27 +228,25 @@ def _described(olds: list[Row], news: list[Row], old: Epoch, new: Epoch) -> Row:
         "face": main.get("face"),
         "element": main.get("element"),
     }
-    return row | dict(_measures("old", olds)) | dict(_measures("new", news))
+    return row | _measures("old", olds) | _measures("new", news)
 
 
-def _measures(when: str, rows: list[Row]) -> Iterator[tuple[str, float | None]]:
+def _measures(when: str, rows: list[Row]) -> Row:
     """Of one crack, or of several taken as one."""
-    for name in _MEASURES:
-        known = [row for row in rows if row.get(name) is not None]
-        if len(known) < 2:
-            value = known[0][name] if known else None
-        elif name == "width_mean_mm":
-            value = round(
-                float(np.average([r[name] for r in known], weights=[r["length_m"] or 1e-6 for r in known])), 3
-            )
-        else:
-            value = (sum if name == "length_m" else max)(row[name] for row in known)
-        yield f"{when}_{name}", value
+    if len(rows) < 2:
+        return {f"{when}_{name}": rows[0].get(name) if rows else None for name in _MEASURES}
+    known = {name: [row[name] for row in rows if row.get(name) is not None] for name in _MEASURES}
+    values = {name: (sum if name == "length_m" else max)(each) if each else None for name, each in known.items()}
+    if weights := [row["length_m"] or 1e-6 for row in rows if row.get("width_mean_mm") is not None]:
+        values["width_mean_mm"] = round(float(np.average(known["width_mean_mm"], weights=weights)), 3)
+    return {f"{when}_{name}": value for name, value in values.items()}
 
 
 def _with_all_notes(rows: list[Row]) -> Row | None:
+    if len(rows) < 2:
+        return rows[0] if rows else None
     notes = "\n".join(dict.fromkeys(row["note"] for row in rows if row.get("note")))
-    return rows[0] | {"note": notes or None} if rows else None
+    return rows[0] | {"note": notes or None}
 
 
 def _joined(rows: list[Row]) -> shapely.Geometry:

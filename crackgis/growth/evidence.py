@@ -12,7 +12,8 @@ from crackgis.outputs.stored import StoredFace, face_under
 _ACROSS_PX = np.arange(-12, 13)
 _PIXELS_TO_WIDTH = 3.0  # the coarsest picture in which to look for a crack
 _PLAIN_PX = 0.12  # a dip that texture alone does not give, averaged along a line
-_PICTURE_PX = 520
+_NODES, _NODE_PX = 15, 36  # with one to spare all round
+_PICTURE_PX = (_NODES - 2) * _NODE_PX
 _MOST_POINTS = 400
 
 
@@ -30,16 +31,15 @@ def darkness_mm(epoch: Epoch, points: Array, tangents: Array, width_mm: float) -
     if picture is None:
         return np.nan
     rgb, to_uv = picture
-    pixel_m = abs(to_uv.determinant) ** 0.5
+    if width_mm / 1000 < 2 * _PLAIN_PX * (pixel_m := abs(to_uv.determinant) ** 0.5):
+        return np.nan  # any dip would be texture
     spots = uv[:, None] + pixel_m * _ACROSS_PX[:, None] * quarter_turn(unit(ahead - uv))[:, None]
     grey = remap(rgb, apply_affine(~to_uv, spots) - 0.5)[..., 1].astype(float)
     level = np.median(grey, axis=1, keepdims=True)
     if not (shown := level[:, 0] > 12).any():
         return np.nan
     width_px = float(profile_widths(128 * np.median((grey / np.maximum(level, 1))[shown], axis=0, keepdims=True))[0][0])
-    if width_px >= _PLAIN_PX:
-        return 1000 * width_px * pixel_m
-    return 0.0 if width_mm / 1000 > 2 * _PLAIN_PX * pixel_m else np.nan
+    return 1000 * width_px * pixel_m if width_px >= _PLAIN_PX else 0.0
 
 
 def before_and_after(old: Epoch, new: Epoch, new_points: Array, to_old: Warp) -> tuple[bytes | None, bytes | None]:
@@ -49,7 +49,7 @@ def before_and_after(old: Epoch, new: Epoch, new_points: Array, to_old: Warp) ->
     face, rows = found
     uv = face.unrolled(new_points[rows])
     middle, side_m = (uv.min(axis=0) + uv.max(axis=0)) / 2, min(1.3 * float(np.ptp(uv, axis=0).max()) + 0.1, 2.5)
-    shares = (np.indices((17, 17))[::-1].reshape(2, -1).T / 16 - 0.5) * (1, -1)
+    shares = ((np.indices((_NODES, _NODES))[::-1].reshape(2, -1).T - 0.5) / (_NODES - 2) - 0.5) * (1, -1)
     world = face.face.to_world(middle + side_m * shares)
     pictures: list[bytes | None] = []
     for epoch, nodes in ((old, to_old(world)), (new, world)):
@@ -60,10 +60,8 @@ def before_and_after(old: Epoch, new: Epoch, new_points: Array, to_old: Warp) ->
         if picture is None:
             pictures.append(None)
             continue
-        grid = (apply_affine(~picture[1], own_uv) - 0.5).reshape(17, 17, 2)
-        where = remap(
-            grid.astype(np.float32), np.moveaxis(np.indices((_PICTURE_PX,) * 2)[::-1], 0, 2) * 16 / _PICTURE_PX
-        )
+        grid = (apply_affine(~picture[1], own_uv) - 0.5).reshape(_NODES, _NODES, 2).astype(np.float32)
+        where = cv2.resize(grid, None, fx=_NODE_PX, fy=_NODE_PX)[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
         bgr = remap(picture[0], where, border=cv2.BORDER_CONSTANT)[..., ::-1]
         pictures.append(cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
     return pictures[0], pictures[1]

@@ -85,8 +85,9 @@ class StoredFace:
     def spread(self) -> Array:
         """Some thousands of points all over it."""
         cells, grid = self.visibility
-        uv = cells.centres_uv(~np.isnan(grid))
-        return self.face.to_world(uv[np.random.default_rng(0).permutation(len(uv))[:4000]])
+        on_face = np.flatnonzero(~np.isnan(grid))
+        row, column = np.unravel_index(np.random.default_rng(0).choice(on_face, 4000 * bool(len(on_face))), grid.shape)
+        return self.face.to_world(cells.to_uv(np.column_stack([column, row]) + 0.5))
 
     @cached_property
     def thumbnail(self) -> tuple[Array, Affine]:
@@ -170,7 +171,7 @@ def read_stored(path: Path, without: Collection[str] = ()) -> Stored:
     """Of any released format. Fields and layers that it lacks are NULL and empty."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the spelling.")
-    if (survey := stored_survey(path)) is None:
+    if stored_survey(path) is None:
         raise InputError(f"{path}: not a survey from crackgis. Give the GeoPackage that `crackgis map` wrote.")
     if not (frames := query(path, "SELECT frame FROM faces")):
         raise InputError(f"{path}: its faces layer is empty. Map the survey again with --overwrite.")

@@ -76,8 +76,9 @@ def score_growth(
         if all(pair)
     ]
     stable = np.array(fates) == "stable"
+    claimed = np.array([changes.get(i, {}).get("change") in ("grown", "new", "not_found") for i in range(len(fates))])
     return GrowthScore(
         float(np.mean(kept)),
         float(named[~stable].mean()) if not stable.all() else 1.0,
-        float(((~named & stable).sum() + spare) / stable.sum()),
+        float(((claimed & stable).sum() + spare) / stable.sum()),
     )
