@@ -144,11 +144,11 @@ def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
 @pytest.mark.parametrize(
     ("model", "name", "split", "f1"),
     [
-        ("default", "concrete", "test", 0.932),
-        ("default", "deck_vehicle", "test", 0.839),
-        ("default", "pavement_uav", "test", 0.898),
-        ("default", "uav75", "test", 0.868),
-        ("default", "inspection", "val", 0.735),
+        ("default", "concrete", "test", 0.942),
+        ("default", "deck_vehicle", "test", 0.890),
+        ("default", "pavement_uav", "test", 0.912),
+        ("default", "uav75", "test", 0.916),
+        ("default", "inspection", "val", 0.750),
         ("cfm-net", "concrete", "test", 0.91),
         ("bc-dunet", "concrete", "test", 0.91),
     ],

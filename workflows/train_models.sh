@@ -5,6 +5,7 @@ set -euo pipefail
 data=$1 output=$2
 shift 2
 sets=("$data"/cracks/{concrete,deck_vehicle,pavement_uav,uav75,walls})
+sets+=("$data"/cracks/{concrete,deck_vehicle,deck_vehicle,pavement_uav,uav75})  # named again, to be drawn more often
 backgrounds=(--backgrounds "$data"/backgrounds/{concrete,ground,panoramas})
 
 train() {
@@ -17,7 +18,7 @@ train() {
 
 python "$(dirname "$0")/natural_crops.py" "$data" "$output/natural"
 train structure-filter --network structure-filter --backgrounds "$output"/natural/* --steps 2500 "$@"
-train default "${backgrounds[@]}" --steps 60000 "$@"
+train default "${backgrounds[@]}" --steps 100000 "$@"
 for network in cfm-net bc-dunet; do
     train "$network" --network "$network" "${backgrounds[@]}" --steps 30000 --batch 8 --tile 256 "$@"
     train "$network-as-published" --network "$network" --recipe "$network" "$@"

@@ -77,7 +77,7 @@ def _hold_then_fall(step: int, steps: int) -> float:
 
 _ours = partial(Recipe, batch=16, optimisers=_muon, learning_rate=_hold_then_fall)
 RECIPES = {
-    "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1, near_weight=1),
+    "centrelines": _ours("centreline", tiles.centreline_tile, 192, bce_weight=3, dice_weight=1, near_weight=0.3),
     # On photos unlike its own, a model draws too little; so misses cost more.
     "masks": _ours("mask", tiles.mask_tile, 192, bce_weight=1, dice_weight=1, miss_weight=0.6),
     "structure": _ours("structure", structure_tiles.structure_tile, 48, batch=48, bce_weight=1, dice_weight=0),
