@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench plugin test-qgis
 
 install: $(READY)
 
@@ -21,6 +21,18 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+plugin: $(READY)
+	$(BIN)/python qgis_plugin/build.py $(PLUGIN_OPTIONS)
+
+# With QGIS_PREFIX=/usr, the system's QGIS is used in place of conda-forge's.
+export QGIS_PREFIX ?= $(CURDIR)/.qgis
+
+$(QGIS_PREFIX)/bin/qgis:
+	micromamba create --yes --quiet --prefix $(QGIS_PREFIX) --channel conda-forge 'qgis=3.44' pytest
+
+test-qgis: plugin $(QGIS_PREFIX)/bin/qgis
+	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py

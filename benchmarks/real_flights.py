@@ -10,10 +10,10 @@ import numpy as np
 import rasterio
 from scipy.spatial.transform import Rotation
 
-from crackgis.engine.flight import photo_rows
 from crackgis.engine.mapping import gathered
 from crackgis.engine.options import parse_options
 from crackgis.engine.orientation import orient
+from crackgis.engine.outcomes import photo_rows
 from crackgis.engine.pairing import Pairing
 from crackgis.engine.tasks import local_workers
 from crackgis.geometry.frames import parse_crs

@@ -27,4 +27,5 @@ def publish(draft: Path, path: Path) -> None:
 
 def relative(path: Path, folder: Path) -> str:
     """Relative where it can be, so that the pair still finds each other after a move."""
-    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
+    text = Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
+    return os.fsencode(text).decode(errors="backslashreplace")

@@ -99,6 +99,7 @@ class Crack:
     seen_twice: float  # the share of it that two images show in the same place
     source: str  # the image that shows its widest stretch best
     chip: bytes | None
+    outline_px: list[Array] | None = None  # its lines in that photo
 
 
 @dataclass(frozen=True)
@@ -145,3 +146,4 @@ class Survey:
     scale_source: str
     scale_sigma: float | None
     warnings: list[str]
+    photo_folder: Path | None = None  # that the photos' names are under

@@ -16,6 +16,7 @@ from crackgis.assessment.standard import Facts, Standard, Table
 from crackgis.errors import InputError
 from crackgis.geometry.coverage import COARSEST_SEARCHED_MM, SMALLEST_CRACK_PX
 from crackgis.geometry.face import UP
+from crackgis.outputs.elevations import elevation_rows
 from crackgis.outputs.schema import Layers, Row
 from crackgis.outputs.stored import StoredFace, face_under, stored_faces
 from crackgis.outputs.summary import counted
@@ -67,7 +68,7 @@ def assess(layers: Layers, standard: Standard, bridge: Bridge) -> None:
     renumbered.crack[:] = (np.cumsum(active) - 1)[renumbered.crack]
     graded = [row for row, use in zip(rows, active, strict=True) if use]
     layers["quantities"] = quantities(faces, bridge, standard, graded, renumbered, face_of[chosen], with_heights)
-    layers |= bridge.rows()
+    layers |= bridge.rows() | {"elevations": elevation_rows(layers["cracks"], faces)}
 
     if off := layers["off_structure"]:
         notes.append(f"Outside every element of the bridge, and moved to off_structure: {counted(len(off), 'crack')}.")

@@ -3,10 +3,13 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crackgis.cli.progress import emit, reporter
 from crackgis.errors import InputError
+
+if TYPE_CHECKING:
+    from crackgis.outputs.check_report import Check
 
 
 def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> None:
@@ -14,7 +17,9 @@ def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> 
     from crackgis.outputs.summary import Summary, counted, in_words, skipped_lines
 
     with reporter(progress) as report:
-        result = map_survey(inputs, output, progress=report, **options)
+        result = map_survey(
+            inputs, output, progress=report, on_check=_emit_check if progress == "json" else None, **options
+        )
     if isinstance(result, Summary):
         facts, text = asdict(result), in_words(result)
     else:
@@ -37,11 +42,23 @@ def run_check(inputs: list[Path], progress: str, **options: Any) -> None:
     with reporter(progress) as report:
         result = check(inputs, progress=report, **options)
     if progress == "json":
-        emit("check", **asdict(result), text=in_words(result))
+        _emit_check(result)
     else:
         print(in_words(result))
     if result.problem:
         raise InputError(result.problem)
+
+
+def _emit_check(result: "Check") -> None:
+    from crackgis.outputs.check_report import in_words
+
+    emit("check", **asdict(result), text=in_words(result))
+
+
+def run_trace(survey: Path, face: str, points: str) -> None:
+    from crackgis.engine.tracing import trace_drawn
+
+    emit("crack", **trace_drawn(survey, face, points))
 
 
 def run_regrade(**options: Any) -> None:

@@ -66,6 +66,11 @@ def _parser() -> argparse.ArgumentParser:
     add("survey", type=Path, metavar="NAME.gpkg", help="it is changed in place")
     _assessment_options(add)
 
+    add = command("trace", "Measure a crack that was drawn roughly, and print it as JSON.").add_argument
+    add("survey", type=Path, metavar="NAME.gpkg", help="it is not changed")
+    add("--face", required=True, metavar="ID", help="such as F1")
+    add("--points", required=True, metavar="JSON", help="[[x, y], ...]: on the map for a deck, else in its image")
+
     add = command("track", "Find what changed over two or more surveys.").add_argument
     add("surveys", nargs="+", type=Path, metavar="SURVEY.gpkg", help="in any order")
     add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")

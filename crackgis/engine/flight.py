@@ -9,21 +9,22 @@ import numpy as np
 from crackgis.arrays import Array, norm
 from crackgis.engine import imagery
 from crackgis.engine.job import Job
+from crackgis.engine.judging import judge
 from crackgis.engine.notes import flight_notes, scale_source
 from crackgis.engine.orientation import Orientation, orient
+from crackgis.engine.outcomes import coverage, photo_rows
 from crackgis.engine.pairing import Pairing
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
-from crackgis.geometry.camera import Camera, gimbal_from_rotation
-from crackgis.geometry.coverage import Coverage, coverage_polygons, smallest_crack_mm
+from crackgis.geometry.camera import Camera
 from crackgis.geometry.structure import Surface, cast
 from crackgis.geometry.views import View, ViewPlan
 from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.inputs.pixels import decode
-from crackgis.inputs.survey import SurveyInputs
 from crackgis.measurement.blur import blur_at
 from crackgis.measurement.sighting import NEIGHBOURS_PX
-from crackgis.records import Crack, MappedFace, PhotoRow, Sighting, Survey
+from crackgis.outputs.check_report import Check
+from crackgis.records import Crack, MappedFace, Sighting, Survey
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 _GRAZING_COSINE = np.cos(np.radians(75))
@@ -39,10 +40,16 @@ class _Worked:
 
 
 def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
-    photos, use_filter = list(job.inputs.photos.values()), not job.options.no_structure_filter
-    oriented = job.cache.once(
-        "orientation", lambda: orient(job.inputs, job.options, Pairing(photos, job.workers, use_filter))
-    )
+    photos = list(job.inputs.photos.values())
+
+    def first_pass() -> tuple[Orientation, Check | None]:
+        pairing = Pairing(photos, job.workers, use_filter=not job.options.no_structure_filter)
+        oriented = orient(job.inputs, job.options, pairing)
+        return oriented, judge(job.inputs, job.options, pairing, oriented) if job.on_check else None
+
+    oriented, verdict = job.cache.once("orientation", first_pass)
+    if job.on_check and verdict:
+        job.on_check(verdict)
     frame, placement, plans = oriented.frame, oriented.placement, oriented.plans
     crs = job.options.crs or frame.utm()
     frame.check_output(crs)
@@ -62,6 +69,8 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
         ],
     )
     cracks = [crack for crack in cracks if not _off_face(crack, plans[crack.faces[0]].surface)]
+    cameras = {name: placed.camera for i, name in enumerate(job.inputs.photos) if (placed := placement.placed.get(i))}
+    cracks = [replace(crack, outline_px=_in_photo(crack, cameras[crack.source])) for crack in cracks]
     pictures = imagery.draw(job, canvases, cracks, {i: each.tiles for i, each in worked.items()})
 
     used = [photos[i] for i in placement.placed]
@@ -82,6 +91,7 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
         height_datum="the pose file's" if job.inputs.pose_file and not oriented.anchor_fitted else datum,
         scale_source=scale_source(oriented, photos, job.options),
         scale_sigma=oriented.scale_sigma,
+        photo_folder=job.inputs.root,
         warnings=list(flight_notes(oriented, photos, blurs_px)),
     )
 
@@ -92,40 +102,6 @@ def _blur_by_face(picture: Array, views: Mapping[int, View], plans: Sequence[Vie
         n: plans[n].surface.face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()
     }
     return {n: blur_at(picture, np.nan_to_num(views[n].camera.project(world))) for n, world in spots.items()}
-
-
-def coverage(plan: ViewPlan, blur_px: Mapping[int, Array]) -> list[Coverage]:
-    """A spot is as well seen as in the best of the photos that were searched there."""
-    best_mm = np.full(plan.cells.shape, np.nan)
-    for i, blur in blur_px.items():
-        view = plan.views[i]
-        own_mm = smallest_crack_mm(view.cell_gsd_mm[view.search], blur)
-        best_mm[view.window][view.search] = np.fmin(best_mm[view.window][view.search], own_mm)
-    min_width_mm = np.where(np.isnan(best_mm), smallest_crack_mm(plan.gsd_mm, 0), best_mm)
-    return coverage_polygons(plan.gsd_mm, min_width_mm, plan.n_views, plan.cells.to_uv)
-
-
-def photo_rows(inputs: SurveyInputs, oriented: Orientation, blurs_px: Mapping[int, float]) -> list[PhotoRow]:
-    rows = [PhotoRow(name, reason) for name, reason in inputs.skipped.items()]
-    placement, ties = oriented.placement, oriented.placement.ties
-    ties_by_photo = ties.rows_by_photo()
-    for i, (name, photo) in enumerate(inputs.photos.items()):
-        if not (placed := placement.placed.get(i)):
-            centre = oriented.tags.centres[i] if oriented.tags.has_fix[i] else None
-            rows.append(PhotoRow(name, placement.left_out[i], centre, "tags", (photo.yaw, photo.pitch, photo.roll)))
-            continue
-        camera, views = placed.camera, oriented.views_of(i)
-        which, _, (range_m,) = cast([oriented.plans[n].surface for n in views], camera.centre, camera.axis[None])
-        gsd_mm = list(views.values())[which[0]].gsd_mm if which[0] >= 0 else None
-        if gsd_mm is None and i in ties_by_photo:  # its centre shows no face, so the nearest tie points serve
-            local = (ties.points[ties.point[ties_by_photo[i]]] - camera.centre) @ camera.rotation.T
-            range_m = np.median(local[np.argsort(norm(local[:, :2]) / local[:, 2])[:5], 2])
-            gsd_mm = 1000 * float(range_m) / camera.lens.fx
-        measures = (float(range_m) if gsd_mm else None), gsd_mm, blurs_px.get(i)
-        rows.append(
-            PhotoRow(name, None, camera.centre, placed.source, gimbal_from_rotation(camera.rotation), *measures)
-        )
-    return rows
 
 
 def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas], index: int) -> _Worked:
@@ -147,6 +123,11 @@ def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.C
     sightings = search(name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), job.options)
     typical_px, scale_sigma = float(np.median(np.concatenate([*blur_px.values()]))), oriented.scale_sigma_of(index)
     return _Worked([replace(seen, blur_px=typical_px, scale_sigma=scale_sigma) for seen in sightings], tiles, blur_px)
+
+
+def _in_photo(crack: Crack, camera: Camera) -> list[Array]:
+    lines = (camera.project(np.vstack([line[:-1:4], line[-1]])) for line in crack.lines)
+    return [shown for line in lines if len(shown := line[camera.inset_px(line) >= 0]) > 1]
 
 
 def _off_face(crack: Crack, surface: Surface) -> bool:

@@ -1,5 +1,6 @@
 """What the steps of one run share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from crackgis.engine.cache import RunCache
 from crackgis.engine.options import Options
 from crackgis.engine.tasks import Workers
 from crackgis.inputs.survey import SurveyInputs
+from crackgis.outputs.check_report import Check
 
 
 @dataclass(frozen=True)
@@ -17,3 +19,4 @@ class Job:
     cache: RunCache
     output: Path
     drafts: Path  # the folder in which images wait to be published, under their final names
+    on_check: Callable[[Check], None] | None

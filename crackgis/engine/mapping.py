@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, raster_ki
 from crackgis.inputs.poses.reading import read_poses
 from crackgis.inputs.surface import check_surface
 from crackgis.inputs.survey import SurveyInputs, gather
+from crackgis.outputs.check_report import Check
 from crackgis.outputs.geopackage import moved, query, read_layer, refuse_if_open, stored_survey, write_geopackage
 from crackgis.outputs.images import image_path
 from crackgis.outputs.rows import survey_rows
@@ -67,6 +68,7 @@ def map_survey(
     output: PathLike,
     *,
     progress: Progress | None = None,
+    on_check: Callable[[Check], None] | None = None,
     dry_run: bool = False,
     **options: Any,
 ) -> Summary | Plan:
@@ -81,7 +83,7 @@ def map_survey(
         if plan.only_grading:
             rewrite(plan.output, plan.standard, plan.bridge or Bridge(), plan.provenance)
         elif not plan.already_done:
-            _run(plan, progress or (lambda stage, done, total: None))
+            _run(plan, progress or (lambda stage, done, total: None), on_check)
     return read_summary(plan.output, plan.already_done)
 
 
@@ -161,14 +163,14 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     )
 
 
-def _run(plan: Plan, progress: Progress) -> None:
+def _run(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | None) -> None:
     output, previous = plan.output, plan.options.previous and read_epoch(plan.options.previous)
     dates = [photo.taken.date() for photo in plan.inputs.photos.values() if photo.taken]
     if previous:  # before the work, where it can be known
         check_order(previous, plan.options.date or min(dates, default=None))
     with drafts_for(output) as drafts, local_workers(plan.options.workers, progress) as workers:
         cache = RunCache(output, plan.provenance["fingerprint"])
-        job = Job(plan.inputs, plan.options, workers, cache, output, drafts)
+        job = Job(plan.inputs, plan.options, workers, cache, output, drafts, on_check)
         if plan.inputs.photos or plan.orthomosaic is None:
             survey = map_flight(job, plan.orthomosaic)
         else:

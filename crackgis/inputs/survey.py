@@ -35,6 +35,7 @@ class SurveyInputs:
     photos: dict[str, Photo] = field(default_factory=dict)  # in the order taken
     orthomosaic: Path | None = None
     skipped: dict[str, str] = field(default_factory=dict)
+    root: Path | None = None  # the folder that holds all the inputs
     pose_file: PoseFile | None = None
     poses: dict[str, Pose] = field(default_factory=dict)
 
@@ -45,7 +46,8 @@ class SurveyInputs:
 
 def gather(inputs: Sequence[Path], pose_file: PoseFile | None = None) -> SurveyInputs:
     survey, named_rasters, found_rasters = SurveyInputs(pose_file=pose_file), [], {}
-    for name, path in _named_files(inputs).items():
+    survey.root, files = _named_files(inputs)
+    for name, path in files.items():
         suffix, named = path.suffix.lower(), path in inputs
         try:
             photo = survey.photos[name] = _visible_photo(path)
@@ -118,8 +120,8 @@ def _set_unplaceable_aside(survey: SurveyInputs) -> None:
             survey.skip(name, "has no altitude in its tags")
 
 
-def _named_files(inputs: Sequence[Path]) -> dict[str, Path]:
-    """Each file once, by its path under the folder that holds all the inputs."""
+def _named_files(inputs: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
+    """The folder that holds all the inputs, and each file once by its path under it."""
     for path in inputs:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the spelling, and that the card is mounted.")
@@ -130,7 +132,7 @@ def _named_files(inputs: Sequence[Path]) -> dict[str, Path]:
         if len(files) > MAX_FILES:
             raise InputError(f"{root}: more than {MAX_FILES:,} files. Give the folder of one survey.")
     # A name that is not valid text could not be stored in the GeoPackage.
-    return {
+    return root, {
         os.fsencode(p.relative_to(root).as_posix()).decode(errors="backslashreplace"): p for p in sorted(files.values())
     }
 

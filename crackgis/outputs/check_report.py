@@ -32,6 +32,7 @@ class Gap:
 class Check:
     photos: int
     positions: dict[str, int]  # how many photos are `fixed`, `float`, `none` or have `no fix`
+    blur_measured: bool = True  # at full size; otherwise only gross blur is known
     blurred: dict[str, float] = field(default_factory=dict)  # photo: pixels
     too_dark: list[str] = field(default_factory=list)
     too_bright: list[str] = field(default_factory=list)
@@ -49,11 +50,12 @@ def in_words(check: Check) -> str:
         spoilt = [
             _named(what, names) for what, names in (("Too dark", check.too_dark), ("Too bright", check.too_bright))
         ]
+        sharp = "No photo is blurred." if check.blur_measured else "None is gross. Finer blur is measured later."
         blurred = [f"{name} ({blur_px} px)" for name, blur_px in check.blurred.items()]
         lines += [
             "Position  "
             + ", ".join(f"{words}: {check.positions[k]}" for k, words in _RTK_WORDS.items() if k in check.positions),
-            "Blur      " + (_named("Blurred", blurred) or "No photo is blurred."),
+            "Blur      " + (_named("Blurred", blurred) or sharp),
             "Exposure  " + (" ".join(filter(None, spoilt)) or "No photo is too dark or too bright."),
         ]
     if check.problem:

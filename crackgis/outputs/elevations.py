@@ -41,3 +41,15 @@ def laid_flat(rows: Sequence[Row], faces: Sequence[StoredFace]) -> list[list[tup
         for n, own in lines.items():
             result[n].append((row, own))
     return result
+
+
+def elevation_rows(cracks: Sequence[Row], faces: Sequence[StoredFace]) -> list[Row]:
+    """For the faces whose images are elevations, and not maps."""
+    in_plan = {face.face_id for face in faces if face.face.drawn_in_plan}
+    others = [row for row in cracks if row["face_id"] not in in_plan or row.get("other_face_ids")]
+    return [
+        row | {"face_id": face.face_id, "geometry": shapely.MultiLineString(lines)}
+        for face, own in zip(faces, laid_flat(others, faces), strict=True)
+        for row, lines in own
+        if face.face_id not in in_plan
+    ]

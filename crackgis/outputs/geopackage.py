@@ -16,7 +16,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
-from crackgis.geometry.frames import LocalFrame
+from crackgis.geometry.frames import SITE_GRID, LocalFrame
 from crackgis.outputs.schema import FIRST_LAYERS, FORMAT_VERSION, LAYERS, OPTIONAL_LAYERS, STYLE_NAME, VIEW, Layers, Row
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the code in a geometry's header
@@ -43,6 +43,8 @@ def write_geopackage(
                 raise InputError(
                     f"The GeoPackage has a layer of yours called '{name}', a name that crackgis uses. Rename it."
                 )
+        elif name == "elevations" and rows:  # in their faces' own metres
+            _write_layer(path, name, rows, [row["geometry"] for row in rows], SITE_GRID, {})
         elif rows or name not in OPTIONAL_LAYERS or frame is None:
             geometries = moved(rows, partial(frame.to_map, crs=crs)) if frame else [row.get("geometry") for row in rows]
             _write_layer(path, name, rows, geometries, crs, user_fields if name in ("cracks", "off_structure") else {})
@@ -53,6 +55,7 @@ def write_geopackage(
     with _editing(path) as database:
         if "cracks" in layers:
             _add_view(database)
+            database.execute("CREATE INDEX IF NOT EXISTS widths_by_crack ON widths (crack_id)")
         _restyle(database, styles)
         database.commit()
         if replacing:
@@ -87,7 +90,7 @@ def _write_layer(
     wkb = None if wkt is None else shapely.to_wkb([None if g is None or g.is_empty else g for g in geometries])
     try:
         with warnings.catch_warnings(action="ignore"):
-            kind_name = None if wkt is None else geometry_type.removeprefix("3D ") + " Z"
+            kind_name = None if wkt is None else geometry_type.removeprefix("3D ") + " Z" * ("3D" in geometry_type)
             pyogrio.raw.write(path, wkb, columns, plain, masks, name, "GPKG", kind_name, wkt, append=True)
     except (DataLayerError, DataSourceError) as error:
         raise OSError(str(error)) from error

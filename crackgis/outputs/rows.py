@@ -54,6 +54,7 @@ def survey_rows(survey: Survey, output: Path, provenance: Row) -> Layers:
                 "survey_date": survey.date,
                 "horizontal_datum": datum.name if datum else None,
                 "height_datum": survey.height_datum,
+                "photo_folder": survey.photo_folder and relative(survey.photo_folder, output.parent),
                 "scale_source": survey.scale_source,
                 "scale_sigma_percent": None if survey.scale_sigma is None else round(100 * survey.scale_sigma, 2),
                 "warnings": "\n".join(survey.warnings),
@@ -81,28 +82,34 @@ def _corners(line: Array, tolerance_m: float) -> Array:
     return kept
 
 
-def _crack_row(name: str, crack: Crack, survey: Survey) -> Row:
-    lines = [line[_corners(line, 5e-5 * crack.gsd_mm)] for line in crack.lines]
+def measurements(crack: Crack) -> Row:
     return {
-        "geometry": shapely.MultiLineString(lines),
-        "crack_id": name,
+        "geometry": shapely.MultiLineString([line[_corners(line, 5e-5 * crack.gsd_mm)] for line in crack.lines]),
         "length_m": round(crack.length_m, 4),
         "width_mean_mm": round(crack.width_mean_mm, 3),
         "width_max_mm": round(crack.width_max_mm, 3),
         "width_sigma_mm": round(crack.width_sigma_mm, 3),
         "width_resolved": crack.width_resolved,
+        "gsd_mm": round(crack.gsd_mm, 3),
+        "chip": crack.chip,
+    }
+
+
+def _crack_row(name: str, crack: Crack, survey: Survey) -> Row:
+    outline = [np.rint(line).astype(int).tolist() for line in crack.outline_px or ()]
+    return measurements(crack) | {
+        "crack_id": name,
         "scale_sigma_percent": None if survey.scale_sigma is None else round(100 * crack.scale_sigma, 2),
         "face_id": face_id(crack.faces[0]),
         "face": survey.faces[crack.faces[0]].face.kind,
         "other_face_ids": ",".join(map(face_id, crack.faces[1:])) or None,
         "origin": "model",
         "confidence": round(crack.confidence, 3),
-        "gsd_mm": round(crack.gsd_mm, 3),
         "n_views": crack.n_views,
         "photo": crack.source,
+        "photo_outline": json.dumps(outline, separators=(",", ":")) if outline else None,
         "survey_date": survey.date,
         "review": "unreviewed",
-        "chip": crack.chip,
     }
 
 

@@ -9,7 +9,14 @@ FORMAT_VERSION = 2
 REVIEWS = ("unreviewed", "confirmed", "rejected", "sealed")
 REVIEW_FIELDS = ("review", "note", "gauged_width_mm", "severity_override", "reviewer", "review_date")
 FIRST_LAYERS = ("cracks", "widths", "photos", "faces", "coverage", "survey")  # those of format 1
-OPTIONAL_LAYERS = ("off_structure", "bridge_axis", "bridge_elements", "changes", "new_stretches")  # absent if empty
+OPTIONAL_LAYERS = (
+    "elevations",
+    "off_structure",
+    "bridge_axis",
+    "bridge_elements",
+    "changes",
+    "new_stretches",
+)  # absent if empty
 VIEW = "cracks_not_rejected"
 STYLE_NAME = "crackgis"
 
@@ -49,6 +56,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "reviewer": "str",
             "review_date": "date",
             "chip": "bytes",
+            "photo_outline": "str",
             "element": "str",
             "station_m": "float",
             "offset_m": "float",
@@ -103,6 +111,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "survey_date": "date",
             "horizontal_datum": "str",
             "height_datum": "str",
+            "photo_folder": "str",
             "scale_source": "str",
             "scale_sigma_percent": "float",
             "warnings": "str",
@@ -121,6 +130,10 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "cracks": "int32",
             "crack_length_m": "float",
         },
+    ),
+    "elevations": (
+        "MultiLineString",
+        {"crack_id": "str", "face_id": "str", "severity": "int32", "width_max_mm": "float", "review": "str"},
     ),
     "bridge_axis": ("3D LineString", {"start_station_m": "float"}),
     "bridge_elements": (

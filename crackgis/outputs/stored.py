@@ -177,7 +177,7 @@ def read_stored(path: Path, without: Collection[str] = ()) -> Stored:
         raise InputError(f"{path}: its faces layer is empty. Map the survey again with --overwrite.")
     frame = LocalFrame(pyproj.CRS(json.loads(frames[0][0])["crs"]))
     layers, user_fields = {}, {}
-    for name in (name for name in LAYERS if name not in ("layer_styles", "surveys", *without)):
+    for name in (name for name in LAYERS if name not in ("layer_styles", "surveys", "elevations", *without)):
         rows, fields = read_layer(path, name, frame)
         layers[name] = [dict.fromkeys(LAYERS[name][1]) | row for row in rows]
         if name == "cracks":

@@ -17,6 +17,7 @@ CHANGE_COLOURS = {
     "stable": (43, 131, 186),
 }
 UNGRADED_COLOUR = (0, 150, 255)
+_SEVERITY = 'coalesce("severity_override", "severity")'
 _CLEAR = "0,0,0,0"
 # Only numbers and the picture go into the tip: it is HTML, and text fields are the user's.
 _MAP_TIP = (
@@ -75,20 +76,19 @@ def _rgba(colour: tuple[int, int, int]) -> str:
 
 def _styles(standard: Standard) -> dict[str, Element]:
     counted, colours = "coalesce(\"review\", '') <> 'rejected'", severity_colours(standard)
-    cracks = _style(
-        [
-            *(
-                (
-                    label,
-                    f'coalesce("severity_override", "severity") = {n} AND {counted}',
-                    _line(_rgba(colours[n]), 0.5 + 0.2 * sorted(colours).index(n)),
-                )
-                for n, label in reversed(standard.table.labels.items())
-            ),
-            ("Rejected", f"NOT ({counted})", _line("90,90,90,200", 0.3, "dash")),
-            ("Not graded", "ELSE", _line(_rgba(UNGRADED_COLOUR), 0.5)),
-        ]
-    )
+    rules = [
+        *(
+            (
+                label,
+                f"{_SEVERITY} = {n} AND {counted}",
+                _line(_rgba(colours[n]), 0.5 + 0.2 * sorted(colours).index(n)),
+            )
+            for n, label in reversed(standard.table.labels.items())
+        ),
+        ("Rejected", f"NOT ({counted})", _line("90,90,90,200", 0.3, "dash")),
+        ("Not graded", "ELSE", _line(_rgba(UNGRADED_COLOUR), 0.5)),
+    ]
+    cracks = _style(rules)
     # QGIS signs and dates an edit that leaves a mark, and says that a new feature was drawn.
     marked = " OR ".join(f"coalesce(\"{name}\", 'unreviewed') <> 'unreviewed'" for name in REVIEW_FIELDS[:4])
     defaults = SubElement(cracks, "defaults")
@@ -113,6 +113,7 @@ def _styles(standard: Standard) -> dict[str, Element]:
     return {
         "cracks": cracks,
         VIEW: cracks,
+        "elevations": _style([(label, rule.replace(_SEVERITY, '"severity"'), line) for label, rule, line in rules]),
         "off_structure": _style([("Off the structure", "", _line("90,90,90,200", 0.3, "dot"))]),
         "bridge_axis": _style([("Axis", "", _line("0,0,0,255", 0.3, "dash dot"))]),
         "bridge_elements": _style([("Element", "", _fill(_CLEAR, "no", "0,110,60,255"))]),

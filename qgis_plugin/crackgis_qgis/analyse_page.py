@@ -1,0 +1,209 @@
+"""The page that runs a flight or an orthomosaic through the engine."""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import Any, Callable
+
+from qgis.core import QgsCoordinateReferenceSystem, QgsMapLayerProxyModel
+from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsMapLayerComboBox, QgsProjectionSelectionWidget
+from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
+
+from . import engine
+from .activity import Activity, Job
+from .process import Failure
+from .store import Store, loaded, quoted
+from .widgets import button, choices, chooser, column, form, row
+
+STANDARDS = [
+    (f"{title}, {material}", name + suffix)
+    for title, name in (("AASHTO", "aashto"), ("JTG/T H21", "jtg-h21"), ("MLIT", "mlit"), ("Eurocode 2", "eurocode2"))
+    for material, suffix in (("reinforced", ""), ("prestressed", "-prestressed"))
+]
+_CHECK_OPTIONS = ("poses", "surface", "distance", "input-crs", "standard")
+
+
+def free_name(path: Path) -> Path:
+    """A file that is there may be open, and replacing an open GeoPackage corrupts it."""
+    stem = re.sub(r" \(\d+\)$", "", path.stem)
+    return (
+        path
+        if not path.exists()
+        else next(p for n in count(2) if not (p := path.with_name(f"{stem} ({n}).gpkg")).exists())
+    )
+
+
+class AnalysePage(QWidget):
+    mapped = pyqtSignal(str)
+    wants_setup = pyqtSignal()
+
+    def __init__(self, activity: Activity) -> None:
+        super().__init__()
+        self.activity = activity
+        self.photos = chooser("GetDirectory", "the flight's folder")
+        self.orthomosaic = QgsMapLayerComboBox()
+        self.orthomosaic.setFilters(QgsMapLayerProxyModel.Filter.RasterLayer)
+        self.orthomosaic.setExcludedProviders(["wms", "wcs", "arcgismapserver"])
+        self.orthomosaic.setAllowEmptyLayer(True)
+        self.orthomosaic.setLayer(None)
+        self.output = chooser("SaveFile", "beside the input", "GeoPackage (*.gpkg)")
+        self.standard = choices(QComboBox(), [*STANDARDS, ("From a file…", None)])
+        self.standard.activated.connect(self._pick_standard)
+        self.distance = QgsDoubleSpinBox()
+        self.distance.setRange(0, 1000)
+        self.distance.setSuffix(" m")
+        self.distance.setSpecialValueText("from the photos")
+        date = QLineEdit()
+        date.setPlaceholderText("YYYY-MM-DD, or from the photos")
+        # By the engine's option: the control's label, and the control.
+        self.options: dict[str, tuple[str, Any]] = {
+            "standard": ("Standard", self.standard),
+            "bridge": ("Bridge", chooser("GetFile", "axis and elements")),
+            "previous": ("Previous survey", chooser("GetFile", "keeps its IDs and reviews", "GeoPackage (*.gpkg)")),
+            "poses": ("Poses", chooser("GetFile", "from other software")),
+            "surface": ("Surface", chooser("GetFile", "a DSM or a mesh")),
+            "distance": ("Distance", self.distance),
+            "date": ("Date", date),
+            "input-crs": ("Input CRS", _crs_chooser("the input's own")),
+            "crs": ("Output CRS", _crs_chooser("automatic")),
+            "model": ("Model", chooser("GetFile", "the default", "Model (*.safetensors)")),
+        }
+        self.more = QgsCollapsibleGroupBoxBasic("More options")
+        self.more.setLayout(
+            column(form(*self.options.values()), row(None, button("Set up engine…", self.wants_setup.emit)), margin=8)
+        )
+        self.more.setCollapsed(True)
+        self.findings = QPlainTextEdit()
+        self.findings.setReadOnly(True)
+        self.findings.setMinimumHeight(150)
+        self.findings.setPlaceholderText("What the check and the analysis find is shown here.")
+        self.analyse_button = button("Analyse", self.analyse, "Check the flight, then map its cracks", main=True)
+        self.check_button = button("Check only", self.check, "Judge the photos without searching them")
+        inputs = form(("Photos", self.photos), ("Orthomosaic", self.orthomosaic), ("Save as", self.output))
+        self.setLayout(
+            column(inputs, self.more, row(self.check_button, None, self.analyse_button), self.findings, margin=8)
+        )
+        activity.failed.connect(self._point_at_control)
+
+    def analyse(self) -> None:
+        def start(inputs: list[Path]) -> None:
+            beside = inputs[0].with_name(f"{inputs[0].stem} cracks.gpkg")
+            wanted = Path(self.output.filePath() or beside).resolve()
+            wanted = wanted if wanted.suffix.lower() == ".gpkg" else wanted.with_name(wanted.name + ".gpkg")
+            output = free_name(wanted)
+            earlier = self._same_survey(wanted, inputs[0]) if output != wanted else None
+            options = {**self._values(), "output": output, "overwrite": earlier is not None}
+            self._run("Analysing", "map", inputs, options, lambda summary: self.mapped.emit(summary["output"]), earlier)
+
+        self._with_inputs(start)
+
+    def check(self) -> None:
+        options = {name: value for name, value in self._values().items() if name in _CHECK_OPTIONS}
+        self._with_inputs(lambda inputs: self._run("Checking", "check", inputs, options, lambda result: None, None))
+
+    def _with_inputs(self, start: Callable[[list[Path]], None]) -> None:
+        raster = self.orthomosaic.currentLayer()
+        inputs = [Path(path).resolve() for path in (self.photos.filePath(), raster and raster.source()) if path]
+        try:
+            if not inputs:
+                raise Failure("Choose a folder under Photos, or a loaded raster under Orthomosaic.")
+            start(inputs)
+        except Failure as failure:
+            self.activity.fail(failure)
+
+    def _same_survey(self, wanted: Path, source: Path) -> Store | None:
+        """The latest earlier run of this very input, whose reviews the new one takes over."""
+        runs = [path for path in wanted.parent.glob("*.gpkg") if free_name(path) == free_name(wanted)]
+        for path in sorted(runs, key=lambda path: -path.stat().st_mtime):
+            try:
+                store = Store(path)
+                sources = store.sql("SELECT photo_folder FROM survey UNION SELECT image FROM faces")
+            except Failure:
+                continue
+            if source in (store.beside(name) for (name,) in sources):
+                if any(layer.isModified() for layer in loaded(store.path, "cracks")):
+                    raise Failure(f"{path.name} has unsaved edits. Save them first, so that the new run keeps them.")
+                return store
+        return None
+
+    def _run(
+        self,
+        title: str,
+        command: str,
+        inputs: list[Path],
+        options: dict[str, Any],
+        on_done: Callable[[Any], None],
+        earlier: Store | None,
+    ) -> None:
+        def work(job: Job) -> dict[str, Any]:
+            progress = engine.Progress()
+
+            def follow(event: dict[str, Any]) -> None:
+                if event["event"] == "progress":
+                    job.report(progress.after(event), event["stage"])
+                elif "text" in event:
+                    job.told.emit(event)
+
+            try:
+                if earlier is not None:
+                    earlier.sql(f"VACUUM INTO {quoted(options['output'])}")
+                return engine.call(command, inputs, {**options, "progress": "json"}, follow, job.isCanceled)
+            except BaseException:
+                if earlier is not None:  # only our copy, which nothing has opened
+                    options["output"].unlink(missing_ok=True)
+                raise
+
+        if self.activity.job is None:
+            self.findings.clear()
+            for _, control in self.options.values():
+                control.setStyleSheet("")
+        self.activity.start(title, work, on_done, self._tell)
+
+    def _tell(self, event: dict[str, Any]) -> None:
+        words = self._in_our_words(event["text"].partition("\nOpen in QGIS")[0])
+        self.findings.setPlainText(re.sub(r" {2,}", "  ", words).strip() + "\n\n" + self.findings.toPlainText())
+
+    def _values(self) -> dict[str, Any]:
+        readers = {
+            QComboBox: QComboBox.currentData,
+            QgsDoubleSpinBox: QgsDoubleSpinBox.value,
+            QLineEdit: QLineEdit.text,
+            QgsProjectionSelectionWidget: lambda control: engine.crs_text(control.crs()),
+        }
+        return {name: readers.get(type(c), lambda c: c.filePath())(c) for name, (_, c) in self.options.items()}
+
+    def _in_our_words(self, message: str) -> str:
+        def control(found: re.Match[str]) -> str:
+            return f"“{self.options[found[1]][0]}”" if found[1] in self.options else found[0]
+
+        return re.sub(r"--([a-z-]+)(?: METRES| YYYY-MM-DD| EPSG:CODE)?", control, message)
+
+    def _point_at_control(self, failure: Failure) -> None:
+        named = [self.options[name][1] for name in re.findall(r"--([a-z-]+)", failure.message) if name in self.options]
+        if named and self.isVisible():
+            self.more.setCollapsed(False)
+            named[0].setStyleSheet("background: #fdecea; color: #611a15")
+            named[0].setFocus()
+            self.activity.say(self._in_our_words(failure.message), failure.details)
+        elif "can be written to" in failure.message and self.isVisible():
+            self.activity.say(
+                failure.message.partition(" Check that")[0] + " Choose another place under “Save as”.", failure.details
+            )
+
+    def _pick_standard(self) -> None:
+        if self.standard.currentData() is None:
+            path = QFileDialog.getOpenFileName(self, "Standard", "", "Standard (*.toml)")[0]
+            if path:
+                self.standard.insertItem(0, Path(path).name, path)
+            self.standard.setCurrentIndex(0)
+
+
+def _crs_chooser(unset: str) -> QgsProjectionSelectionWidget:
+    widget = QgsProjectionSelectionWidget()
+    widget.setOptionVisible(QgsProjectionSelectionWidget.CrsOption.CrsNotSet, True)
+    widget.setNotSetText(unset)
+    widget.setCrs(QgsCoordinateReferenceSystem())
+    return widget

@@ -1,0 +1,149 @@
+"""The panel: its pages, and which survey they show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import QgsProject, QgsVectorLayer
+from qgis.gui import QgsDockWidget
+from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QFrame, QScrollArea, QStackedWidget, QTabWidget, QWidget
+
+from . import engine
+from .activity import Activity
+from .analyse_page import AnalysePage, free_name
+from .growth_page import GrowthPage
+from .handover_page import HandoverPage
+from .layers import show, zoom_to
+from .process import Failure
+from .review_page import ReviewPage
+from .setup_page import SetupPage
+from .store import NEWEST_FORMAT, Store, file_of, loaded, quoted
+from .widgets import button, choices, column, row
+
+
+class Dock(QgsDockWidget):
+    def __init__(self, iface: Any) -> None:
+        super().__init__("crackgis")
+        self.setObjectName("crackgis")
+        self.iface, self.activity = iface, Activity()
+        self.setup, self.analyse = SetupPage(self.activity), AnalysePage(self.activity)
+        self.review, self.growth = ReviewPage(iface, self.activity), GrowthPage(iface, self.activity)
+        self.handover = HandoverPage(iface, self.activity)
+        self.tabs, self.stack, self.surveys = QTabWidget(), QStackedWidget(), QComboBox()
+        for page, title in (
+            (self.analyse, "Analyse"),
+            (self.review, "Review"),
+            (self.growth, "Growth"),
+            (self.handover, "Report"),
+        ):
+            scroll = QScrollArea()
+            scroll.setWidget(page)
+            scroll.setWidgetResizable(True)
+            scroll.setFrameShape(QFrame.Shape.NoFrame)
+            self.tabs.addTab(scroll, title)
+        work, body = QWidget(), QWidget()
+        top = row(self.surveys, button("Open…", self._ask, "Open a survey, or a result of Compare"))
+        top.setStretch(0, 1)
+        work.setLayout(column(top, self.tabs))
+        self.stack.addWidget(work)
+        self.stack.addWidget(self.setup)
+        body.setLayout(column(self.stack, self.activity, margin=6))
+        body.layout().setStretch(0, 1)
+        body.setMinimumWidth(410)
+        self.setWidget(body)
+
+        self.setup.done.connect(lambda: self.stack.setCurrentIndex(0))
+        self.analyse.wants_setup.connect(self._ask_for_engine)
+        self.activity.failed.connect(self._failed)
+        self.analyse.mapped.connect(self._mapped)
+        self.growth.tracked.connect(self.open)
+        self.surveys.activated.connect(self._chosen)
+        QgsProject.instance().layersWillBeRemoved.connect(self._forget)
+        for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
+            signal.connect(self._list_surveys)
+        self._list_surveys()
+        try:
+            engine.executable()
+        except engine.NoEngine:
+            self._ask_for_engine()
+
+    def open(self, path: str) -> None:
+        try:
+            store = Store(path)
+            if store.format < NEWEST_FORMAT:
+                self._upgrade(store)
+                return
+        except Failure as failure:
+            self.activity.fail(failure)
+            return
+        fresh, layer = not loaded(store.path, "cracks" if store.is_survey else "changes"), show(store)
+        if store.is_survey:
+            self.review.open(store, layer)
+            self.growth.add(str(store.path))
+        changes = next(iter(loaded(store.path, "changes")), None)
+        self.growth.open(*((store, changes) if changes is not None else (None, None)))
+        self.handover.open(store, layer)
+        self._list_surveys()
+        self.iface.setActiveLayer(layer)
+        if fresh:
+            whole = store.layer("faces", styled=False) if store.is_survey else layer
+            zoom_to(self.iface.mapCanvas(), layer, whole.extent(), 0.04)
+        self.tabs.setCurrentIndex(1 if store.is_survey else 2)
+
+    def shut(self) -> None:
+        if self.activity.job is not None:
+            self.activity.job.cancel()
+            self.activity.job.waitForFinished(10_000)
+        self.review.open(None, None)
+        QgsProject.instance().layersWillBeRemoved.disconnect(self._forget)
+        for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
+            signal.disconnect(self._list_surveys)
+
+    def _mapped(self, path: str) -> None:
+        self.open(path)
+        self.tabs.setCurrentIndex(0)  # its notes are to be read before its cracks
+        self.activity.say(f"Saved as {Store(path).path.name}. Read the notes above, then go on to Review.")
+
+    def _upgrade(self, old: Store) -> None:
+        """Into a copy, since the file itself may be open."""
+        copy = free_name(old.path)
+
+        def work(job: Any) -> None:
+            engine.executable()
+            old.sql(f"VACUUM INTO {quoted(copy)}")
+            engine.call("regrade", [copy], {}, lambda _: None, job.isCanceled)
+
+        self.activity.start(f"Upgrading to {copy.name}", work, lambda _: self.open(str(copy)))
+
+    def _failed(self, failure: Failure) -> None:
+        if isinstance(failure, engine.NoEngine):
+            self._ask_for_engine()
+
+    def _chosen(self, index: int) -> None:
+        if path := self.surveys.itemData(index):
+            self.open(path)
+
+    def _ask_for_engine(self) -> None:
+        self.stack.setCurrentWidget(self.setup)
+
+    def _ask(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Open a survey", "", "GeoPackage (*.gpkg)")[0]:
+            self.open(path)
+
+    def _list_surveys(self, *_: Any) -> None:
+        files = filter(None, map(file_of, QgsProject.instance().mapLayers().values()))
+        paths = sorted({path for path, name in files if name in ("cracks", "changes")})
+        current = self.handover.store and str(self.handover.store.path)
+        prompt = [] if current else [("Choose a survey" if paths else "No survey is open", None)]
+        choices(self.surveys, [*prompt, *((path.stem, str(path)) for path in paths)])
+        self.surveys.setCurrentIndex(max(self.surveys.findData(current), 0))
+
+    def _forget(self, layers: list[Any]) -> None:
+        going = {layer.id() if isinstance(layer, QgsVectorLayer) else layer for layer in layers}
+        for page, layer in (
+            (self.review, self.review.cracks),
+            (self.growth, self.growth.changes),
+            (self.handover, self.handover.layer),
+        ):
+            if layer is not None and layer.id() in going:
+                page.open(None, None)

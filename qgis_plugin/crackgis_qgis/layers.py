@@ -1,0 +1,110 @@
+"""Putting a survey or its growth on the map, grouped and styled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    QgsCategorizedSymbolRenderer,
+    QgsMapLayer,
+    QgsPalLayerSettings,
+    QgsProject,
+    QgsProperty,
+    QgsRasterLayer,
+    QgsRendererCategory,
+    QgsRuleBasedRenderer,
+    QgsSymbolLayer,
+    QgsTextBufferSettings,
+    QgsTextFormat,
+    QgsVectorLayer,
+    QgsVectorLayerSimpleLabeling,
+)
+
+from .store import Store, loaded
+
+# From the top down: its table, its title, and whether it starts visible.
+_LAYERS = (
+    ("cracks", "Cracks", True),
+    ("new_stretches", "New stretches", True),
+    ("changes", "Changes", False),
+    ("off_structure", "Off the structure", False),
+    ("bridge_axis", "Axis", True),
+    ("bridge_elements", "Elements", True),
+    ("photos", "Camera positions", True),
+    ("faces", "Faces", False),
+    ("coverage", "Coverage", True),
+)
+_LABELS_FROM_SCALE = 60
+_PEN_MM = 'min(0.35 + 0.22 * coalesce("width_max_mm", 1), 1.6)'
+
+
+def show(store: Store) -> QgsVectorLayer:
+    """Returns its cracks, or for a result of `track` its changes. One that is on the map already is not added again."""
+    main = "cracks" if store.is_survey else "changes"
+    if present := loaded(store.path, main):
+        return present[0]
+    project = QgsProject.instance()
+    group = project.layerTreeRoot().insertGroup(0, store.path.stem)
+
+    def add(layer: QgsMapLayer, visible: bool, expanded: bool = False) -> None:
+        project.addMapLayer(layer, False)
+        node = group.addLayer(layer)
+        node.setItemVisibilityChecked(visible)
+        node.setExpanded(expanded)
+
+    for name, title, visible in (each for each in _LAYERS if each[0] in store.tables):
+        layer = store.layer(name, title)
+        if name == "cracks":
+            dress(layer)
+        if name == main and not project.mapLayers():
+            project.setCrs(layer.crs())
+        add(layer, visible or name == main, name == main)
+    for face_id, image in (
+        store.sql("SELECT face_id, image FROM faces WHERE face = 'deck' AND shape = 'plane'") if store.is_survey else ()
+    ):
+        if (path := store.beside(image)) and (raster := QgsRasterLayer(str(path), f"Orthomosaic {face_id}")).isValid():
+            add(raster, True)
+    return loaded(store.path, main)[0]
+
+
+def dress(layer: QgsVectorLayer) -> None:
+    """Adds what a style stored for every version of QGIS cannot safely hold: pens by width, and labels."""
+    if isinstance(layer.renderer(), QgsRuleBasedRenderer):
+        _by_category(layer)
+    label, text, halo = QgsPalLayerSettings(), QgsTextFormat(), QgsTextBufferSettings()
+    halo.setEnabled(True)
+    halo.setSize(0.8)
+    text.setSize(8)
+    text.setBuffer(halo)
+    label.setFormat(text)
+    label.fieldName, label.isExpression = (
+        """concat("crack_id", '  ' || format_number("width_max_mm", 2) || ' mm')""",
+        True,
+    )
+    label.placement = QgsPalLayerSettings.Placement.Line
+    label.scaleVisibility, label.minimumScale = True, _LABELS_FROM_SCALE
+    layer.setLabeling(QgsVectorLayerSimpleLabeling(label))
+    layer.setLabelsEnabled(True)
+
+
+def _by_category(layer: QgsVectorLayer) -> None:
+    """The stored rules as categories, which cost one expression a crack and not one for each rule."""
+    rules = layer.renderer().rootRule().children()
+    tests = [rule.filterExpression().partition(" AND ")[0].partition(" = ") for rule in rules[:-2]]
+    if [rule.label() for rule in rules[-2:]] != ["Rejected", "Not graded"] or not all(
+        test[2].isdigit() for test in tests
+    ):
+        return  # the user's own style
+    values: list[Any] = [*(int(test[2]) for test in tests), -1, ""]
+    categories = [QgsRendererCategory(value, rule.symbol().clone(), rule.label()) for value, rule in zip(values, rules)]
+    for category in categories[:-2]:
+        pen = category.symbol().symbolLayer(0)
+        pen.setDataDefinedProperty(QgsSymbolLayer.Property.PropertyStrokeWidth, QgsProperty.fromExpression(_PEN_MM))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(f"""if("review" = 'rejected', -1, {tests[0][0]})""", categories))
+
+
+def zoom_to(canvas: Any, layer: QgsVectorLayer, extent: Any, margin: float) -> None:
+    extent = canvas.mapSettings().layerExtentToOutputExtent(layer, extent)
+    extent.grow(margin * max(extent.width(), extent.height()))
+    canvas.setExtent(extent)
+    canvas.refresh()

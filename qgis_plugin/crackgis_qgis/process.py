@@ -1,0 +1,71 @@
+"""Running another program, away from QGIS's own libraries."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Callable, Mapping, Sequence
+
+from qgis.PyQt.QtCore import QProcess, QProcessEnvironment
+
+# With these a child would load QGIS's numpy, PROJ database or GDAL drivers in place of its own.
+_QGIS_OWN = (
+    *("PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+    *("PROJ_LIB", "PROJ_DATA", "PROJ_NETWORK", "GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV"),
+)
+_KEPT_LINES = 200
+
+
+class Failure(Exception):
+    """`message` is for the user, and `details` for whoever helps them."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.message, self.details = message, details
+
+
+class Cancelled(Exception):
+    pass
+
+
+def run(
+    command: Sequence[str],
+    on_line: Callable[[str], None] = lambda line: None,
+    cancelled: Callable[[], bool] = lambda: False,
+    variables: Mapping[str, str] | None = None,
+) -> tuple[int, str]:
+    """Blocks, so call it from a task. Returns the exit status (-1 for a crash) and the last of the output."""
+    environment = QProcessEnvironment.systemEnvironment()
+    for name in _QGIS_OWN:
+        environment.remove(name)
+    for name, value in {
+        "PYTHONUTF8": "1",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONNOUSERSITE": "1",
+        **(variables or {}),
+    }.items():
+        environment.insert(name, value)
+    process = QProcess()
+    process.setProcessEnvironment(environment)
+    process.start(command[0], list(command[1:]))
+    if not process.waitForStarted(30_000):
+        raise Failure(f"{command[0]} could not be started: {process.errorString()}")
+    process.closeWriteChannel()
+    log: deque[str] = deque(maxlen=_KEPT_LINES)
+    try:
+        while True:
+            finished = process.state() == QProcess.ProcessState.NotRunning
+            log.extend(bytes(process.readAllStandardError()).decode(errors="replace").splitlines())
+            while process.canReadLine() or (finished and process.bytesAvailable()):
+                line = bytes(process.readLine()).decode(errors="replace").rstrip()
+                log.append(line[:500])
+                on_line(line)
+            if cancelled():
+                raise Cancelled
+            if finished:
+                crashed = process.exitStatus() == QProcess.ExitStatus.CrashExit
+                return -1 if crashed else process.exitCode(), "\n".join(log)
+            process.waitForReadyRead(50)
+    finally:
+        # The engine publishes whole files or none and resumes afterwards, so it can be killed at any moment.
+        process.kill()
+        process.waitForFinished(5000)

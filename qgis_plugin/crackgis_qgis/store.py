@@ -1,0 +1,117 @@
+"""A crackgis GeoPackage, read and edited through QGIS's own connection so that no two programs write it."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+from typing import Any, Callable, Mapping, Sequence
+
+from qgis.core import (
+    QgsExpressionContextUtils,
+    QgsFeature,
+    QgsGeometry,
+    QgsProject,
+    QgsProviderConnectionException,
+    QgsProviderRegistry,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QByteArray, QDate, QVariant
+
+from .process import Failure
+
+NEWEST_FORMAT = 2
+
+
+def quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def plain(value: Any) -> Any:
+    """Qt's null as None, and its dates as text."""
+    if isinstance(value, QVariant) and value.isNull():
+        return None
+    return value.toString("yyyy-MM-dd") if isinstance(value, QDate) else value
+
+
+def file_of(layer: Any) -> tuple[Path, str] | None:
+    if not isinstance(layer, QgsVectorLayer) or layer.providerType() != "ogr":
+        return None
+    parts = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+    return Path(parts["path"]).resolve(), parts.get("layerName") or ""
+
+
+def loaded(path: Path, name: str) -> list[QgsVectorLayer]:
+    return [layer for layer in QgsProject.instance().mapLayers().values() if file_of(layer) == (path, name)]
+
+
+class Store:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).resolve()
+        if not self.path.is_file():
+            raise Failure(f"{self.path}: no such file.")
+        self.tables = {name for (name,) in self.sql("SELECT table_name FROM gpkg_contents")}
+        self.is_survey = {"cracks", "survey", "faces"} <= self.tables
+        if not self.is_survey and not {"changes", "surveys"} <= self.tables:
+            raise Failure(f"{self.path.name} is not from crackgis.")
+        self.format = self.sql(f"SELECT format_version FROM {'survey' if self.is_survey else 'surveys'}")[0][0]
+        if self.format > NEWEST_FORMAT:
+            raise Failure(f"{self.path.name} was written by a newer crackgis. Upgrade the plugin.")
+
+    def sql(self, statement: str) -> list[list[Any]]:
+        """Every value in a statement goes through `quoted`, since QGIS offers no parameters."""
+        connection = QgsProviderRegistry.instance().providerMetadata("ogr").createConnection(str(self.path), {})
+        try:
+            return [[plain(value) for value in row] for row in connection.executeSql(statement)]
+        except QgsProviderConnectionException as error:
+            raise Failure(f"{self.path.name} cannot be read as a crackgis survey.", str(error)) from None
+
+    def layer(self, name: str, title: str | None = None, styled: bool = True) -> QgsVectorLayer:
+        options = QgsVectorLayer.LayerOptions()
+        options.loadDefaultStyle = styled
+        return QgsVectorLayer(f"{self.path}|layername={name}", title or name, "ogr", options)
+
+    def beside(self, name: str | None) -> Path | None:
+        return path if name and (path := (self.path.parent / name).resolve()).exists() else None
+
+    def mark(self, cracks: QgsVectorLayer, fid: int, values: Mapping[str, Any]) -> None:
+        """Signed, dated and saved at once."""
+        changes = {cracks.fields().indexOf(name): value for name, value in {**values, **_signature()}.items()}
+        self._edit(cracks, lambda: cracks.changeAttributeValues(fid, changes, {}, True))
+
+    def add(self, cracks: QgsVectorLayer, traced: Mapping[str, Any]) -> None:
+        row = {**traced["row"], **_signature()}
+        row["chip"] = row["chip"] and QByteArray(base64.b64decode(row["chip"]))
+        self._append(cracks, [row])
+        self._append(self.layer("widths", styled=False), traced["widths"])
+        if "elevations" in self.tables and row["face"] != "deck":
+            self._append(self.layer("elevations", styled=False), [{**row, "geometry": traced["elevation"]}])
+
+    def _append(self, layer: QgsVectorLayer, rows: Sequence[Mapping[str, Any]]) -> None:
+        features = [QgsFeature(layer.fields()) for _ in rows]
+        for feature, row in zip(features, rows):
+            feature.setGeometry(QgsGeometry.fromWkt(row["geometry"]))
+            feature.setAttributes([row.get(name) for name in layer.fields().names()])
+        if features:
+            self._edit(layer, lambda: layer.addFeatures(features))
+
+    def _edit(self, layer: QgsVectorLayer, change: Callable[[], Any]) -> None:
+        was_editing = layer.isEditable()
+        if not was_editing and not layer.startEditing():
+            raise Failure(
+                f"{self.path.name} cannot be changed. Copy it to a folder that you can write to, and open that."
+            )
+        change()
+        # What could not be saved stays in the layer's edit buffer, where QGIS will not let it go unasked.
+        if not layer.commitChanges(not was_editing):
+            raise Failure(
+                f"The edit is not yet saved to {self.path.name}. Free the file or the disk, then save the layer.",
+                "\n".join(layer.commitErrors()),
+            )
+
+
+def _signature() -> dict[str, Any]:
+    scope = QgsExpressionContextUtils.globalScope()
+    return {
+        "reviewer": scope.variable("user_full_name") or scope.variable("user_account_name"),
+        "review_date": QDate.currentDate(),
+    }

@@ -1,0 +1,214 @@
+import json
+import os
+import shutil
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import qgis.utils
+from crackgis_qgis import engine, installer
+from crackgis_qgis.process import run
+from crackgis_qgis.store import Store
+from desktop import ENGINE, ROOT, iface, press, settle, wait
+from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProject, QgsRasterLayer, QgsSettings
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtNetwork import QNetworkProxy
+from qgis.PyQt.QtTest import QTest
+
+
+def running(word):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [path] * (word.encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def test_the_zip_meets_the_repositorys_rules():
+    path = ROOT / "dist/crackgis_qgis.zip"
+    names = zipfile.ZipFile(path).namelist()
+    assert path.stat().st_size <= 25e6 and {name.split("/")[0] for name in names} == {"crackgis_qgis"}
+    assert {Path(name).suffix for name in names} == {
+        ".py",
+        ".svg",
+        ".txt",
+        ".whl",
+        "",
+    } and "crackgis_qgis/LICENSE" in names
+    for key in (
+        "name",
+        "description",
+        "version",
+        "qgisMinimumVersion",
+        "author",
+        "email",
+        "about",
+        "tracker",
+        "repository",
+    ):
+        assert qgis.utils.pluginMetadata("crackgis_qgis", key) not in ("", "__error__")
+    assert str(Path(engine.__file__)).startswith(QgsApplication.qgisSettingsDirPath())
+
+
+def test_one_button_checks_maps_and_loads_the_layers(dock, folder):
+    dock.analyse.photos.setFilePath(str(folder / "deck"))
+    QTest.mouseClick(dock.analyse.analyse_button, Qt.MouseButton.LeftButton)
+    wait(lambda: dock.analyse.findings.toPlainText() or dock.activity.job is None)
+    assert "RTK fixed: 8" in dock.analyse.findings.toPlainText() and dock.activity.job is not None
+    assert "Saved as deck cracks.gpkg" in settle(dock) and "Mapped a deck" in dock.analyse.findings.toPlainText()
+    (group,) = QgsProject.instance().layerTreeRoot().children()
+    layers = {node.name(): node.layer() for node in group.findLayers()}
+    assert list(layers) == ["Cracks", "Camera positions", "Faces", "Coverage", "Orthomosaic F1"]
+    cracks = layers["Cracks"]
+    assert all(layer.isValid() for layer in layers.values()) and layers["Camera positions"].featureCount() == 8
+    assert cracks.featureCount() == Store(folder / "deck.gpkg").layer("cracks").featureCount() >= 5
+    assert layers["Orthomosaic F1"].extent().contains(cracks.extent()) and iface.mapCanvas().extent().contains(
+        cracks.extent()
+    )
+    assert "CS3 poor" in [each.label() for each in cracks.renderer().categories()] and cracks.labelsEnabled()
+    assert not {"torch", "crackgis", "rasterio"} & set(sys.modules)
+
+
+def test_a_rerun_leaves_the_open_file_and_keeps_its_reviews(dock, folder):
+    dock.open(str(folder / "deck.gpkg"))
+    dock.review.select("C0002")
+    dock.review.mark("sealed")
+    inode = (folder / "deck.gpkg").stat().st_ino
+    dock.tabs.setCurrentIndex(0)
+    dock.analyse.photos.setFilePath(str(folder / "deck"))
+    dock.analyse.output.setFilePath(str(folder / "deck.gpkg"))
+    assert "Saved as deck (2).gpkg" in press(dock, dock.analyse.analyse_button)
+    assert (folder / "deck.gpkg").stat().st_ino == inode
+    assert Store(folder / "deck (2).gpkg").sql("SELECT crack_id FROM cracks WHERE review = 'sealed'") == [["C0002"]]
+
+
+def test_a_loaded_orthomosaic(dock, folder):
+    raster = QgsProject.instance().addMapLayer(QgsRasterLayer(str(folder / "deck.ortho.tif"), "ortho"))
+    dock.analyse.photos.setFilePath("")
+    dock.analyse.orthomosaic.setLayer(raster)
+    assert "Saved as" in press(dock, dock.analyse.analyse_button) and dock.review.table.topLevelItemCount() >= 3
+
+
+def test_an_error_names_the_control_and_following_it_works(dock, folder):
+    for path in sorted((folder / "deck").iterdir())[1:]:
+        path.unlink()
+    dock.analyse.photos.setFilePath(str(folder / "deck"))
+    message = press(dock, dock.analyse.analyse_button)
+    assert "“Distance”" in message and "--" not in message and not dock.analyse.more.isCollapsed()
+    dock.analyse.distance.setValue(1.6)
+    assert "Saved as" in press(dock, dock.analyse.analyse_button)
+
+
+def test_cancel_works_at_once_and_leaves_nothing(dock, folder):
+    dock.analyse.photos.setFilePath(str(folder / "deck"))
+    QTest.mouseClick(dock.analyse.analyse_button, Qt.MouseButton.LeftButton)
+    wait(lambda: dock.activity.bar.value() > 0)
+    assert running("no. 3")
+    start = time.monotonic()
+    assert "Cancelled" in press(dock, dock.activity.cancel_button) and time.monotonic() - start < 2
+    assert not running("no. 3") and not (folder / "deck cracks.gpkg").exists()
+
+
+def test_a_missing_or_crashing_engine_and_an_unwritable_folder(dock, folder):
+    dock.analyse.photos.setFilePath(str(folder / "deck"))
+    dock.analyse.output.setFilePath("/proc/cracks.gpkg")  # which even root cannot write
+    assert "“Save as”" in press(dock, dock.analyse.analyse_button)
+    (crasher := folder / "crackgis").write_text("#!/bin/sh\necho 'the last words' >&2\nkill -SEGV $$\n")
+    crasher.chmod(0o755)
+    QgsSettings().setValue(engine.SETTING, str(crasher))
+    assert (
+        "stopped unexpectedly" in press(dock, dock.analyse.analyse_button) and "the last words" in dock.activity.details
+    )
+    crasher.unlink()
+    assert "is not at" in press(dock, dock.analyse.analyse_button) and dock.stack.currentWidget() is dock.setup
+    dock.setup.existing.setFilePath(shutil.which("true"))
+    assert "not a working crackgis engine" in press(dock, dock.setup.use_button)
+    dock.setup.existing.setFilePath(ENGINE)
+    assert "ready" in press(dock, dock.setup.use_button) and dock.stack.currentIndex() == 0
+
+
+def wheel(folder, name, needs=""):
+    info = f"{name}-0.2.0.dist-info"
+    with zipfile.ZipFile(path := folder / f"{name}-0.2.0-py3-none-any.whl", "w") as archive:
+        archive.writestr(f"{name}.py", "def main(): print('crackgis 0.2.0')")
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 0.2.0\n{needs}")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name} = {name}:main\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def test_installing_from_a_folder_of_wheels(dock, tmp_path):
+    (wheels := tmp_path / "колёса 1").mkdir()
+    dock.setup.wheel.setFilePath(str(wheel(wheels, "crackgis", "Requires-Dist: crackgis_test_needs\n")))
+    dock.setup.offline.setFilePath(str(wheels))
+    assert (
+        "missing from the folder" in press(dock, dock.setup.install_button)
+        and "crackgis_test_needs" in dock.activity.details
+    )
+    assert engine.executable() == ENGINE and not list(engine.home().glob("engine-*"))
+    wheel(wheels, "crackgis_test_needs")
+    assert "ready" in press(dock, dock.setup.install_button) and Path(engine.executable()).is_relative_to(engine.home())
+    assert installer.carried_wheel().name.startswith("crackgis-")
+
+
+def test_qgis_s_proxy_is_handed_on_and_its_libraries_are_not(monkeypatch):
+    manager, before = (
+        QgsNetworkAccessManager.instance(),
+        QNetworkProxy(QgsNetworkAccessManager.instance().fallbackProxy()),
+    )
+    manager.setFallbackProxyAndExcludes(
+        QNetworkProxy(QNetworkProxy.ProxyType.HttpProxy, "localhost", 3128, "a b", "p@ss"), [], []
+    )
+    url = installer.proxy_url()
+    manager.setFallbackProxyAndExcludes(before, [], [])
+    monkeypatch.setenv("PYTHONHOME", "/nowhere")
+    variables = installer.Installation(installer.Request(Path(), proxy=url), print, bool).variables
+    seen = run([shutil.which("printenv"), "HTTPS_PROXY", "PYTHONHOME"], variables=variables)[1]
+    assert seen == "http://a%20b:p%40ss@localhost:3128"
+
+
+def test_the_processing_algorithms_chain(dock, folder):
+    import processing
+
+    assert "No photo is blurred" in processing.run("crackgis:check", {"INPUT": str(folder / "deck")})["TEXT"]
+    surveys = [str(folder / f"{year}.gpkg") for year in (2027, 2026)]
+    growth = processing.run("crackgis:track", {"INPUT": surveys, "OUTPUT": "TEMPORARY_OUTPUT"})["OUTPUT"]
+    page = processing.run("crackgis:report", {"INPUT": growth, "TITLE": "--x", "OUTPUT": str(folder / "r.html")})[
+        "OUTPUT"
+    ]
+    assert "<h1>--x</h1>" in Path(page).read_text() and "Longer" in Path(page).read_text()
+    table = processing.run("crackgis:export", {"INPUT": surveys[0], "OUTPUT": str(folder / "t.csv")})["OUTPUT"]
+    assert len(Path(table).read_text().splitlines()) == 3
+    dock.open(surveys[0])
+    with pytest.raises(Exception, match="open in QGIS|Unable to execute|errors"):
+        processing.run("crackgis:map", {"INPUT": str(folder / "deck"), "OUTPUT": surveys[0], "OVERWRITE": True})
+
+
+def test_qgis_process_maps_a_flight(dock, folder):
+    import subprocess
+
+    programs = Path(QgsApplication.applicationDirPath())
+    program = next(str(path) for name in ("qgis_process.bin", "qgis_process") if (path := programs / name).exists())
+    environment = {**os.environ, "CRACKGIS_ENGINE": ENGINE, "QT_QPA_PLATFORM": "offscreen"}
+    QgsSettings().sync()
+    arguments = [
+        "run",
+        "crackgis:map",
+        "--json",
+        "--",
+        f"INPUT={folder / 'deck'}",
+        f"OUTPUT={folder / 'o.gpkg'}",
+        "CRS=EPSG:25832",
+    ]
+    done = subprocess.run([program, *arguments], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    cracks = Store(folder / "o.gpkg").layer("cracks")
+    assert (
+        json.loads(done.stdout)["results"]["CRACKS"] == cracks.featureCount() >= 5
+        and cracks.crs().authid() == "EPSG:25832"
+    )
