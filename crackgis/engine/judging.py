@@ -24,6 +24,7 @@ from crackgis.outputs.rows import face_id
 
 _DARK_LEVEL, _BURNT_LEVEL = 35, 245  # of a 64 px cell's mean
 _SPOILT_SHARE = 0.25  # of a photo's part of the structure
+_GROSSLY_SOFT = 4
 _LEAST_GAP_CELLS = 6
 
 
@@ -47,7 +48,7 @@ def judge(survey: SurveyInputs, options: Options, pairing: Pairing, oriented: Or
             result.too_bright.append(names[i])
     blurs_px = {i: float(np.median(grid)) for i, grid in pairing.blur_grids.items()}
     if not pairing.thorough:
-        soft = (i for i, look in pairing.looks().items() if look.softness > 1)
+        soft = (i for i, look in pairing.looks().items() if look.softness > _GROSSLY_SOFT)
         blurs_px = {
             i: pairing.glances[i].blur_px * max(photos[i].width, photos[i].height) / QUICK_SIDE_PX for i in soft
         }

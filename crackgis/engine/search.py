@@ -8,6 +8,7 @@ import numpy as np
 from crackgis.arrays import Array, connected_labels, grown
 from crackgis.engine.options import Options
 from crackgis.measurement.cracks import find_cracks
+from crackgis.measurement.joints import without_joints
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
@@ -41,7 +42,7 @@ def search(
             add_wide_cracks(levels, rgb, wanted_blocks, segmenter, reduction)
     rows, columns = trace_pixels(levels)
     keep = wanted_blocks[rows // BLOCK_PX, columns // BLOCK_PX] & believed(rows, columns)
-    skeleton = trace(rows[keep], columns[keep])
+    skeleton = without_joints(trace(rows[keep], columns[keep]), rgb)
     points, edges = skeleton.points, skeleton.edges
     level = levels[points[:, 1].astype(int), points[:, 0].astype(int)]
     piece = connected_labels(len(points), edges)

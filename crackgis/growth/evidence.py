@@ -6,12 +6,10 @@ import numpy as np
 from crackgis.arrays import Array, apply_affine, quarter_turn, remap, unit
 from crackgis.growth.epoch import Epoch
 from crackgis.growth.registration import Warp
-from crackgis.measurement.width import profile_widths
+from crackgis.measurement.width import ACROSS_PX, PLAIN_PX, course_width_px
 from crackgis.outputs.stored import StoredFace, face_under
 
-_ACROSS_PX = np.arange(-12, 13)
 _PIXELS_TO_WIDTH = 3.0  # the coarsest picture in which to look for a crack
-_PLAIN_PX = 0.12  # a dip that texture alone does not give, averaged along a line
 _NODES, _NODE_PX = 15, 36  # with one to spare all round
 _PICTURE_PX = (_NODES - 2) * _NODE_PX
 _MOST_POINTS = 400
@@ -26,20 +24,16 @@ def darkness_mm(epoch: Epoch, points: Array, tangents: Array, width_mm: float) -
     face, rows = found
     uv, ahead = (face.face.to_face(each[rows])[:, :2] for each in (points, points + 1e-3 * tangents))
     pixel_m = _PIXELS_TO_WIDTH * width_mm / 1000
-    margin_m = len(_ACROSS_PX) * max(pixel_m, abs(face.thumbnail[1].determinant) ** 0.5)
+    margin_m = len(ACROSS_PX) * max(pixel_m, abs(face.thumbnail[1].determinant) ** 0.5)
     picture = face.picture(np.array([uv.min(axis=0) - margin_m, uv.max(axis=0) + margin_m]), epoch.folder, pixel_m)
     if picture is None:
         return np.nan
     rgb, to_uv = picture
-    if width_mm / 1000 < 2 * _PLAIN_PX * (pixel_m := abs(to_uv.determinant) ** 0.5):
+    if width_mm / 1000 < 2 * PLAIN_PX * (pixel_m := abs(to_uv.determinant) ** 0.5):
         return np.nan  # any dip would be texture
-    spots = uv[:, None] + pixel_m * _ACROSS_PX[:, None] * quarter_turn(unit(ahead - uv))[:, None]
-    grey = remap(rgb, apply_affine(~to_uv, spots) - 0.5)[..., 1].astype(float)
-    level = np.median(grey, axis=1, keepdims=True)
-    if not (shown := level[:, 0] > 12).any():
-        return np.nan
-    width_px = float(profile_widths(128 * np.median((grey / np.maximum(level, 1))[shown], axis=0, keepdims=True))[0][0])
-    return 1000 * width_px * pixel_m if width_px >= _PLAIN_PX else 0.0
+    spots = uv[:, None] + pixel_m * ACROSS_PX[:, None] * quarter_turn(unit(ahead - uv))[:, None]
+    width_px = course_width_px(rgb, apply_affine(~to_uv, spots) - 0.5)
+    return 0.0 if width_px < PLAIN_PX else 1000 * width_px * pixel_m
 
 
 def before_and_after(old: Epoch, new: Epoch, new_points: Array, to_old: Warp) -> tuple[bytes | None, bytes | None]:

@@ -21,6 +21,9 @@ class Calibration:
 
 CALIBRATION = Calibration()
 RESOLVED_FROM_PX = 0.75
+ACROSS_PX = np.arange(-12, 13)
+PLAIN_PX = 0.12  # a width that texture alone does not give, along a whole course
+_BLANK_LEVEL = 12
 
 _HALF_PROFILE = 16  # samples on each side
 _SPACINGS_PX = (1, 2, 4, 8, 16)  # between samples, tried in turn until the dip fits
@@ -52,6 +55,15 @@ def widths_px(rgb: Array, points_xy: Array, tangents: Array, expected_px: Array 
             found, fits = profile_widths(_sample(rgb, points_xy[todo], tangents[todo], spacing_px))
             width[todo], unmeasured[todo] = spacing_px * found, ~fits
     return width
+
+
+def course_width_px(rgb: Array, across_xy: Array) -> float:
+    """Of the dark line along a whole course, from (N, K, 2) pixels across it. NaN where the picture is blank."""
+    grey = remap(rgb, across_xy)[..., 1].astype(float)
+    level = np.median(grey, axis=1, keepdims=True)
+    if not (shown := level[:, 0] > _BLANK_LEVEL).any():
+        return np.nan
+    return float(profile_widths(128 * np.median(grey[shown] / level[shown], axis=0, keepdims=True))[0][0])
 
 
 def _sample(rgb: Array, points_xy: Array, tangents: Array, spacing_px: int) -> Array:

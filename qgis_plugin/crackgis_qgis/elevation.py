@@ -11,7 +11,7 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QComboBox, QDialog, QWidget
 
 from .drawing import HINT, DrawTool
-from .layers import dress, zoom_to
+from .layers import dress, set_filter, zoom_to
 from .store import Store, quoted
 from .widgets import button, choices, column, plain_label, row
 
@@ -70,7 +70,7 @@ class Elevation(QDialog):
         face_id, layers = self.faces.currentData(), []
         self.cracks = self.store.layer("elevations") if "elevations" in self.store.tables else None
         if self.cracks is not None:
-            self.cracks.setSubsetString(f"face_id = {quoted(face_id)}")
+            set_filter(self.cracks, f"face_id = {quoted(face_id)}")
             dress(self.cracks)
             layers.append(self.cracks)
         if path := self.store.beside(self._images[face_id]):

@@ -12,7 +12,7 @@ from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QListWidget, QWidget
 from . import engine
 from .activity import Activity
 from .analyse_page import free_name
-from .layers import zoom_to
+from .layers import set_filter, zoom_to
 from .pictures import Picture
 from .store import Store, plain, quoted
 from .widgets import Table, button, choices, column, row
@@ -74,7 +74,7 @@ class GrowthPage(QWidget):
 
     def open(self, store: Store | None, changes: QgsVectorLayer | None) -> None:
         self.store, self.changes = store, changes
-        dates = store.sql("SELECT DISTINCT '' || new_date FROM changes ORDER BY 1 DESC") if store else []
+        dates = store.sql("SELECT DISTINCT new_date FROM changes ORDER BY 1 DESC") if store else []
         choices(self.period, [(f"Up to {date}", date) for (date,) in dates])
         choices(self.kind, [("Any change", None), *((_words(change).capitalize(), change) for change in _ORDER)])
         for widget in (self.period, self.kind, self.table, self.history):
@@ -97,7 +97,7 @@ class GrowthPage(QWidget):
             return
         where = f"new_date = {quoted(self.period.currentData())}"
         where += f" AND change = {quoted(self.kind.currentData())}" if self.kind.currentData() else ""
-        self.changes.setSubsetString(where)
+        set_filter(self.changes, where)
         # Only a change above its level of detection is given as a number.
         above = ", ".join(
             f"CASE WHEN {c} > {lod} THEN {c} ELSE 0.0 END"
@@ -105,8 +105,7 @@ class GrowthPage(QWidget):
         )
         order = f"instr({quoted(' '.join(_ORDER))}, change), new_width_max_mm DESC"
         for fid, name, change, *amounts in self.store.sql(
-            f"SELECT fid + 0, crack_id, change, {above} FROM changes WHERE {where} "
-            f"ORDER BY {order} LIMIT {_MOST_LISTED}"
+            f"SELECT fid, crack_id, change, {above} FROM changes WHERE {where} ORDER BY {order} LIMIT {_MOST_LISTED}"
         ):
             self.table.add([name, _words(change), *(float(amount) or None for amount in amounts)], fid)
         self.table.setCurrentItem(self.table.topLevelItem(0))
@@ -122,7 +121,7 @@ class GrowthPage(QWidget):
         if feature is None or self.store is None or self.changes is None:
             return
         fields = ", ".join(
-            f"'' || {when}_date, {when}_length_m, {when}_width_mean_mm, {when}_severity" for when in ("old", "new")
+            f"{when}_date, {when}_length_m, {when}_width_mean_mm, {when}_severity" for when in ("old", "new")
         )
         rows = self.store.sql(
             f"SELECT {fields}, change FROM changes WHERE crack_id = {quoted(feature['crack_id'])} ORDER BY new_date"

@@ -30,7 +30,7 @@ _LAYERS = (
     ("off_structure", "Off the structure", False),
     ("bridge_axis", "Axis", True),
     ("bridge_elements", "Elements", True),
-    ("photos", "Camera positions", True),
+    ("photos", "Camera positions", False),
     ("faces", "Faces", False),
     ("coverage", "Coverage", True),
 )
@@ -55,7 +55,7 @@ def show(store: Store) -> QgsVectorLayer:
     for name, title, visible in (each for each in _LAYERS if each[0] in store.tables):
         layer = store.layer(name, title)
         if name == "cracks":
-            dress(layer)
+            dress(layer, "face = 'deck'" if store.sql("SELECT 1 FROM faces WHERE face = 'deck'") else "true")
         if name == main and not project.mapLayers():
             project.setCrs(layer.crs())
         add(layer, visible or name == main, name == main)
@@ -67,10 +67,13 @@ def show(store: Store) -> QgsVectorLayer:
     return loaded(store.path, main)[0]
 
 
-def dress(layer: QgsVectorLayer) -> None:
-    """Adds what a style stored for every version of QGIS cannot safely hold: pens by width, and labels."""
+def dress(layer: QgsVectorLayer, in_view: str | None = None) -> None:
+    """Adds what a style stored for every version of QGIS cannot safely hold: pens by width, and labels.
+
+    On a map, `in_view` picks the cracks that it shows truly. Those under the deck are drawn faintly, and not labelled.
+    """
     if isinstance(layer.renderer(), QgsRuleBasedRenderer):
-        _by_category(layer)
+        _by_category(layer, in_view or "true")
     label, text, halo = QgsPalLayerSettings(), QgsTextFormat(), QgsTextBufferSettings()
     halo.setEnabled(True)
     halo.setSize(0.8)
@@ -82,12 +85,15 @@ def dress(layer: QgsVectorLayer) -> None:
         True,
     )
     label.placement = QgsPalLayerSettings.Placement.Line
-    label.scaleVisibility, label.minimumScale = True, _LABELS_FROM_SCALE
+    label.scaleVisibility, label.minimumScale = in_view is not None, _LABELS_FROM_SCALE
+    label.dataDefinedProperties().setProperty(
+        QgsPalLayerSettings.Property.Show, QgsProperty.fromExpression(in_view or "true")
+    )
     layer.setLabeling(QgsVectorLayerSimpleLabeling(label))
     layer.setLabelsEnabled(True)
 
 
-def _by_category(layer: QgsVectorLayer) -> None:
+def _by_category(layer: QgsVectorLayer, in_view: str) -> None:
     """The stored rules as categories, which cost one expression a crack and not one for each rule."""
     rules = layer.renderer().rootRule().children()
     tests = [rule.filterExpression().partition(" AND ")[0].partition(" = ") for rule in rules[:-2]]
@@ -99,8 +105,18 @@ def _by_category(layer: QgsVectorLayer) -> None:
     categories = [QgsRendererCategory(value, rule.symbol().clone(), rule.label()) for value, rule in zip(values, rules)]
     for category in categories[:-2]:
         pen = category.symbol().symbolLayer(0)
-        pen.setDataDefinedProperty(QgsSymbolLayer.Property.PropertyStrokeWidth, QgsProperty.fromExpression(_PEN_MM))
+        pen.setDataDefinedProperty(
+            QgsSymbolLayer.Property.PropertyStrokeWidth, QgsProperty.fromExpression(f"if({in_view}, {_PEN_MM}, 0.12)")
+        )
     layer.setRenderer(QgsCategorizedSymbolRenderer(f"""if("review" = 'rejected', -1, {tests[0][0]})""", categories))
+
+
+def set_filter(layer: QgsVectorLayer, where: str) -> bool:
+    """False while the layer is being edited."""
+    done = layer.setSubsetString(where)
+    # Filtering can turn the file to WAL mode, which the connections that QGIS has pooled cannot read.
+    layer.reload()
+    return done
 
 
 def zoom_to(canvas: Any, layer: QgsVectorLayer, extent: Any, margin: float) -> None:

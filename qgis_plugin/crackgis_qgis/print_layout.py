@@ -15,6 +15,7 @@ from qgis.core import (
     QgsLayoutSize,
     QgsPrintLayout,
     QgsProject,
+    QgsTextFormat,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QFont
@@ -41,7 +42,10 @@ def print_layout(store: Store, cracks: QgsVectorLayer, title: str) -> QgsPrintLa
     def write(text: str, points: int, top: float, height: float) -> None:
         label = QgsLayoutItemLabel(layout)
         label.setText(text.replace("[%", "[ %"))  # which would start an expression
-        label.setFont(QFont("Sans Serif", points))
+        if hasattr(label, "setTextFormat"):
+            label.setTextFormat(QgsTextFormat.fromQFont(QFont("Sans Serif", points)))
+        else:  # before 3.24
+            label.setFont(QFont("Sans Serif", points))
         place(label, 330, top, 80, height)
 
     plan = place(QgsLayoutItemMap(layout), 10, 10, 312, 277)
@@ -53,7 +57,7 @@ def print_layout(store: Store, cracks: QgsVectorLayer, title: str) -> QgsPrintLa
     plan.setScale(next((scale for scale in _SCALES if scale >= plan.scale()), plan.scale()))
 
     write(title, 18, 10, 22)
-    facts = store.sql("SELECT '' || survey_date, standard FROM survey")[0] if store.is_survey else ["Growth"]
+    facts = store.sql("SELECT survey_date, standard FROM survey")[0] if store.is_survey else ["Growth"]
     write(
         "\n".join(
             filter(None, [*facts, cracks.crs().description(), f"1 : {plan.scale():,.0f} on A3. Grid north is up."])

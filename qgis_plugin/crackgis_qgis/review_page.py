@@ -14,7 +14,7 @@ from . import engine
 from .activity import Activity
 from .drawing import HINT, DrawTool
 from .elevation import Elevation, flat_faces
-from .layers import zoom_to
+from .layers import set_filter, zoom_to
 from .pictures import Picture, WidthPlot
 from .process import Failure
 from .store import Store, plain, quoted
@@ -105,10 +105,8 @@ class ReviewPage(QWidget):
     def mark(self, review: str) -> None:
         if self._shown is None or not self._save({"review": review}):
             return
-        assert self.store is not None and self.cracks is not None
-        if "elevations" in self.store.tables:
-            name = quoted(self.cracks.getFeature(self._shown)["crack_id"])
-            self.store.sql(f"UPDATE elevations SET review = {quoted(review)} WHERE crack_id = {name}")
+        if self.elevation is not None:
+            self.elevation.load(keep_view=True)
         item = self.table.currentItem()
         item.setText(4, review)
         self._count()
@@ -157,7 +155,7 @@ class ReviewPage(QWidget):
 
     def _filter(self) -> None:
         assert self.cracks is not None
-        if not self.cracks.setSubsetString(self._where()):
+        if not set_filter(self.cracks, self._where()):
             self.activity.say("The map is not filtered while the layer is being edited.")
         self._fill()
 
@@ -174,7 +172,7 @@ class ReviewPage(QWidget):
     def _rows(self, where: str, limit: int) -> list[list[Any]]:
         assert self.store is not None
         return self.store.sql(
-            f"SELECT fid + 0, crack_id, severity_label, width_max_mm, length_m, review FROM cracks WHERE {where or 1} "
+            f"SELECT fid, crack_id, severity_label, width_max_mm, length_m, review FROM cracks WHERE {where or 1} "
             f"ORDER BY review != 'unreviewed', {_SEVERITY} DESC, width_max_mm DESC LIMIT {limit}"
         )
 

@@ -1,8 +1,10 @@
-"""A crackgis GeoPackage, read and edited through QGIS's own connection so that no two programs write it."""
+"""A crackgis GeoPackage, edited only through QGIS's own layers so that no two programs write it."""
 
 from __future__ import annotations
 
 import base64
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
@@ -11,7 +13,6 @@ from qgis.core import (
     QgsFeature,
     QgsGeometry,
     QgsProject,
-    QgsProviderConnectionException,
     QgsProviderRegistry,
     QgsVectorLayer,
 )
@@ -58,12 +59,12 @@ class Store:
             raise Failure(f"{self.path.name} was written by a newer crackgis. Upgrade the plugin.")
 
     def sql(self, statement: str) -> list[list[Any]]:
-        """Every value in a statement goes through `quoted`, since QGIS offers no parameters."""
-        connection = QgsProviderRegistry.instance().providerMetadata("ogr").createConnection(str(self.path), {})
+        """Values go through `quoted`, since the same conditions serve as QGIS's filters, which take no parameters."""
         try:
-            return [[plain(value) for value in row] for row in connection.executeSql(statement)]
-        except QgsProviderConnectionException as error:
-            raise Failure(f"{self.path.name} cannot be read as a crackgis survey.", str(error)) from None
+            with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as database:
+                return [list(row) for row in database.execute(statement)]
+        except sqlite3.Error as error:
+            raise Failure(f"{self.path.name} cannot be read as a crackgis survey ({error}).") from None
 
     def layer(self, name: str, title: str | None = None, styled: bool = True) -> QgsVectorLayer:
         options = QgsVectorLayer.LayerOptions()
@@ -77,6 +78,11 @@ class Store:
         """Signed, dated and saved at once."""
         changes = {cracks.fields().indexOf(name): value for name, value in {**values, **_signature()}.items()}
         self._edit(cracks, lambda: cracks.changeAttributeValues(fid, changes, {}, True))
+        if "review" in values and "elevations" in self.tables:
+            name, copy = quoted(cracks.getFeature(fid)["crack_id"]), self.layer("elevations", styled=False)
+            column = copy.fields().indexOf("review")
+            rows = self.sql(f"SELECT fid FROM elevations WHERE crack_id = {name}")
+            copy.dataProvider().changeAttributeValues({each: {column: values["review"]} for (each,) in rows})
 
     def add(self, cracks: QgsVectorLayer, traced: Mapping[str, Any]) -> None:
         row = {**traced["row"], **_signature()}

@@ -99,16 +99,16 @@ class Table(QTreeWidget):
         self.setUniformRowHeights(True)
         self.setAlternatingRowColors(True)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.header().setDefaultAlignment(Qt.AlignmentFlag.AlignCenter)
 
     def add(self, cells: Sequence[object], key: object = None) -> QTreeWidgetItem:
         item = QTreeWidgetItem(
             self, ["" if c is None else f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells]
         )
         item.setData(0, Qt.ItemDataRole.UserRole, key)
-        for i, cell in enumerate(cells):
-            if isinstance(cell, float):
-                item.setTextAlignment(i, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        for i in range(len(cells)):
+            item.setTextAlignment(i, Qt.AlignmentFlag.AlignCenter)
         return item
 
     def key(self) -> Any:
