@@ -24,7 +24,8 @@ from crackgis.simulation.scene import Cracking
 from tests.helpers import SMALL_BRIDGE
 from tests.test_growth import FIRST, SECOND
 folder = Path(sys.argv[1])
-write_bridge(folder / "Simulated bridge", replace(SMALL_BRIDGE, car=False, length_m=4, cracking=Cracking(2.5, (0.7, 3))))
+small = replace(SMALL_BRIDGE, car=False, length_m=4, cracking=Cracking(2.5, (0.7, 3)))
+write_bridge(folder / "Simulated bridge", small)
 for year, plan, scene in zip(("2026", "2027"), (FIRST, SECOND), aged(FIRST.scene(numpy.random.default_rng(0)))):
     write_flight(folder / year, plan, revisit=(FIRST, scene))
     crackgis.map_survey(folder / year, folder / f"Simulated deck {year}.gpkg")
