@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench plugin test-qgis
+.PHONY: install demo test lint bench plugin qgis test-qgis
 
 install: $(READY)
 
@@ -31,8 +31,11 @@ export QGIS_PREFIX ?= $(CURDIR)/.qgis
 $(QGIS_PREFIX)/bin/qgis:
 	micromamba create --yes --quiet --prefix $(QGIS_PREFIX) --channel conda-forge 'qgis=3.44' pytest
 
-test-qgis: plugin $(QGIS_PREFIX)/bin/qgis
+qgis: $(QGIS_PREFIX)/bin/qgis
+
+test-qgis: plugin qgis
 	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
 
-bench: $(READY)
+bench: plugin qgis
 	$(BIN)/python benchmarks/speed.py
+	qgis_plugin/in_qgis.sh benchmarks/plugin.py

@@ -41,8 +41,9 @@ def test_the_report_in_chromium(reviewed, tmp_path):
         pytest.skip("Chromium is not installed")
     growth = crackgis.track([tmp_path / "2026.gpkg", reviewed], tmp_path / "g.gpkg").output
     page = crackgis.report(growth, tmp_path / "r.html", title=HOSTILE)
-    quiet = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-sync"
+    quiet = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-sync"
     browser = [chromium, *quiet.split(), "--disable-component-update", f"--user-data-dir={tmp_path / 'profile'}"]
+    browser += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # root has none
     dom = subprocess.run([*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=90).stdout
     assert "<script" not in dom and dom.count("&lt;script&gt;") >= 5 and "C0002" not in dom
     assert re.findall("<h2>(.*?)</h2>", dom) == [

@@ -7,6 +7,7 @@ from skimage.morphology import thin
 import crackgis
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.graph import chains
+from crackgis.measurement.joints import without_joints
 from crackgis.measurement.skeleton import skeleton_graph
 from crackgis.measurement.width import profile_widths
 from crackgis.records import Sighting
@@ -108,3 +109,12 @@ def test_real_gauged_widths(data, structure):
         for row in rows
     ]
     assert np.abs(errors_px).mean() < {"BridgeS": 0.25, "Indoors": 0.32}[structure] and abs(np.mean(errors_px)) < 0.15
+
+
+@pytest.mark.parametrize("runs_on", [True, False])
+def test_a_traced_branch_goes_only_if_it_is_a_joint_that_runs_on(runs_on):
+    crack, branch = [(20, 130), (120, 160), (200, 150), (290, 120), (380, 150)], [(200, 110), (200, 190)]
+    rgb = drawn([crack, [(200, 0), (200, 300)] if runs_on else branch], 2)[0]
+    traced = without_joints(skeleton_graph(*np.nonzero(drawn([crack, branch], 2)[1])), rgb)
+    x, y = traced.points[traced.edges.ravel()].T
+    assert np.ptp(x) > 350 and (np.ptp(y[np.abs(x - 200) < 3]) < 12) == runs_on
