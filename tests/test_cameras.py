@@ -18,6 +18,7 @@ from tests.helpers import SMALL_FLIGHT, assert_accurate, layer, retag
 HAIRLINES = Cracking(per_m2=14, width_mm=(0.1, 0.4), length_m=(0.1, 0.3), grain_m=(0.003, 0.008), joint_spacing_m=None)
 ZOOMED = replace(
     SMALL_FLIGHT,
+    strips=3,
     photos_per_strip=3,
     position_error_m=0.004,
     zoom=(3.6, 4.4),

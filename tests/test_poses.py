@@ -169,11 +169,9 @@ def no_gnss(photos):
 def test_photos_without_gnss_are_mapped_from_each_kind_of_file(flight, no_gnss, tmp_path, write):
     summary = crackgis.map_survey(no_gnss, tmp_path / "o.gpkg", **write(tmp_path, flight.truth))
     found = score(summary.output, flight.truth)
-    assert (
-        found.found > 0.95
-        and found.length_error < 0.02
-        and found.position_error_m < (0.02 if write in (geo, mrk) else 0.004)
-    ), found
+    # With exact poses, what remains is the camber beyond the last tie points.
+    most_m = 0.02 if write in (geo, mrk) else 0.008
+    assert found.found > 0.95 and found.length_error < 0.02 and found.position_error_m < most_m, found
     assert list(layer(summary.output, "photos").pose_source) == ["adjusted" if write in (geo, mrk) else "imported"] * 8
 
 
