@@ -11,7 +11,8 @@ mkdir -p "$profiles/profiles/default/QGIS"
 cp "$root/qgis_plugin/tests/offline.ini" "$profiles/profiles/default/QGIS/QGIS3.ini"
 
 launch=(env QT_QPA_PLATFORM=offscreen DISPLAY=none)  # QGIS wants one named, though it draws on none
-[[ -z ${SCREEN:-} ]] || launch=(xvfb-run -a -s "-screen 0 1500x940x24")
+# QGIS 3.22 crashes without a screen, asking for the clipboard.
+[[ -z ${SCREEN:-} && $prefix != /usr ]] || launch=(xvfb-run -a -s "-screen 0 1500x940x24")
 [[ $prefix == /usr ]] || launch=(micromamba run -p "$prefix" "${launch[@]}")
 export CRACKGIS_ROOT=$root CRACKGIS_SCRIPT=$1 CRACKGIS_ARGUMENTS="${*:2}" CRACKGIS_CACHE=$profiles/cache
 export QGIS_CUSTOM_CONFIG_PATH=$profiles

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from qgis.core import (
@@ -13,6 +14,7 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRendererCategory,
     QgsRuleBasedRenderer,
+    QgsSettings,
     QgsSymbolLayer,
     QgsTextBufferSettings,
     QgsTextFormat,
@@ -20,7 +22,7 @@ from qgis.core import (
     QgsVectorLayerSimpleLabeling,
 )
 
-from .store import Store, loaded
+from .store import Store, file_of, loaded
 
 # From the top down: its table, its title, and whether it starts visible.
 _LAYERS = (
@@ -35,6 +37,7 @@ _LAYERS = (
     ("coverage", "Coverage", True),
 )
 _LABELS_FROM_SCALE = 60
+_WAL = "qgis/walForSqlite3"
 _PEN_MM = 'min(0.35 + 0.22 * coalesce("width_max_mm", 1), 1.6)'
 
 
@@ -113,10 +116,14 @@ def _by_category(layer: QgsVectorLayer, in_view: str) -> None:
 
 def set_filter(layer: QgsVectorLayer, where: str) -> bool:
     """False while the layer is being edited."""
-    done = layer.setSubsetString(where)
-    # Filtering can turn the file to WAL mode, which the connections that QGIS has pooled cannot read.
-    layer.reload()
-    return done
+    # QGIS would turn the file to WAL mode for a moment, in which its own count of the features fails.
+    settings, file = QgsSettings(), file_of(layer)
+    uses_wal = settings.value(_WAL, True, bool)
+    settings.setValue(_WAL, uses_wal and file is not None and Path(f"{file[0]}-wal").exists())
+    try:
+        return layer.setSubsetString(where)
+    finally:
+        settings.setValue(_WAL, uses_wal)
 
 
 def zoom_to(canvas: Any, layer: QgsVectorLayer, extent: Any, margin: float) -> None:

@@ -22,6 +22,7 @@ from qgis.PyQt.QtGui import QFont
 
 from .store import Store
 
+_LIVE_SCALE = "\n1 : [% format_number(map_get(item_variables('plan'), 'map_scale'), 0) %] on A3. Grid north is up."
 _SCALES = [step * 10**power for power in range(5) for step in (1, 2, 2.5, 5)]
 
 
@@ -39,33 +40,32 @@ def print_layout(store: Store, cracks: QgsVectorLayer, title: str) -> QgsPrintLa
         item.attemptResize(QgsLayoutSize(width, height))
         return item
 
-    def write(text: str, points: int, top: float, height: float) -> None:
+    def write(text: str, points: int, top: float, height: float, ending: str = "") -> None:
         label = QgsLayoutItemLabel(layout)
-        label.setText(text.replace("[%", "[ %"))  # which would start an expression
+        label.setText(text.replace("[%", "[ %") + ending)  # which would start an expression
         if hasattr(label, "setTextFormat"):
             label.setTextFormat(QgsTextFormat.fromQFont(QFont("Sans Serif", points)))
         else:  # before 3.24
             label.setFont(QFont("Sans Serif", points))
         place(label, 330, top, 80, height)
 
-    plan = place(QgsLayoutItemMap(layout), 10, 10, 312, 277)
+    plan, extent = (
+        QgsLayoutItemMap(layout),
+        store.layer("faces" if store.is_survey else "changes", styled=False).extent(),
+    )
+    plan.setId("plan")
+    place(plan, 10, 10, 312, 277).setExtent(extent)  # without one, QGIS 3.22 cannot zoom; but it resizes the frame
+    plan.attemptResize(QgsLayoutSize(312, 277))
     group = project.layerTreeRoot().findLayer(cracks).parent()
     plan.setLayers([node.layer() for node in group.findLayers() if node.isVisible()])
     plan.setCrs(cracks.crs())
     plan.setFrameEnabled(True)
-    plan.zoomToExtent(store.layer("faces" if store.is_survey else "changes", styled=False).extent())
+    plan.zoomToExtent(extent)
     plan.setScale(next((scale for scale in _SCALES if scale >= plan.scale()), plan.scale()))
 
     write(title, 18, 10, 22)
     facts = store.sql("SELECT survey_date, standard FROM survey")[0] if store.is_survey else ["Growth"]
-    write(
-        "\n".join(
-            filter(None, [*facts, cracks.crs().description(), f"1 : {plan.scale():,.0f} on A3. Grid north is up."])
-        ),
-        10,
-        33,
-        28,
-    )
+    write("\n".join(filter(None, [*facts, cracks.crs().description()])), 10, 33, 28, _LIVE_SCALE)
     legend = QgsLayoutItemLegend(layout)
     legend.setLinkedMap(plan)
     legend.setAutoUpdateModel(False)
