@@ -52,9 +52,9 @@ def only_read(source: Path) -> None:
         list(pool.map(decode, source.iterdir()) if source.is_dir() else pool.map(read_share, range(CPU_COUNT)))
 
 
-def by_command(source: Path, output: Path) -> float:
+def by_command(source: Path, output: Path, *options: str) -> float:
     """Returns the peak PSS of all its processes, in GB."""
-    command = [sys.executable, "-m", "crackgis", "map", source, "-o", output, "--overwrite", "--progress", "none"]
+    command = [sys.executable, "-m", "crackgis", "map", source, "-o", output, *options, "--progress", "none"]
     process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
     while True:
         with suppress(psutil.Error):
@@ -71,7 +71,7 @@ def measure(source: Path, output: Path, repeats: int) -> str:
         start = time.perf_counter()
         only_read(source)
         read = time.perf_counter()
-        peak_gb = by_command(source, output)
+        peak_gb = by_command(source, output, "--overwrite")
         commanded = time.perf_counter()
         crackgis.map_survey(source, output, overwrite=True)
         called = time.perf_counter()

@@ -8,6 +8,10 @@ class InputError(Exception):
     """A mistake in the inputs or options. The message names the file, the cause and the remedy."""
 
 
+class NothingInCommon(InputError):
+    """Two surveys that cannot be compared."""
+
+
 class UnusableFile(InputError):
     """One file that cannot be used. A survey skips it and goes on."""
 
@@ -26,6 +30,6 @@ def file_errors_explained(output: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"{error.filename or output}: {error.strerror or error}. "
+            f"{error.filename or output}: {str(error.strerror or error.__cause__ or error).rstrip('.')}. "
             "Check that the folder can be written to and that the disk has room, then run the same command again."
         ) from error

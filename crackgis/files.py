@@ -1,6 +1,8 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +27,19 @@ def publish(draft: Path, path: Path) -> None:
     draft.replace(path)
 
 
+def require_room(folder: Path, size_bytes: float) -> None:
+    if (free_bytes := shutil.disk_usage(folder).free) < size_bytes:
+        cause = (
+            f"about {size_bytes / 1e6:,.0f} MB more are needed while writing, and {free_bytes / 1e6:,.0f} MB are free"
+        )
+        raise OSError(errno.ENOSPC, cause)
+
+
 def relative(path: Path, folder: Path) -> str:
     """Relative where it can be, so that the pair still finds each other after a move."""
-    text = Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
-    return os.fsencode(text).decode(errors="backslashreplace")
+    return as_text(Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix())
+
+
+def as_text(name: str | Path) -> str:
+    """A file's name need not be valid text, and a GeoPackage stores nothing else."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -174,3 +174,17 @@ def test_a_truncated_raster_is_not_mapped_in_part(mosaic, tmp_path, run):
     status, printed = run("map", tmp_path / "cut.tif", "-o", tmp_path / "o.gpkg")
     assert status == 2 and "cut.tif" in printed and "cannot be read" in printed
     assert not (tmp_path / "o.gpkg").exists()
+
+
+def test_a_sparse_raster_is_read_only_where_it_has_data(mosaic, tmp_path, monkeypatch):
+    with rasterio.open(mosaic.source) as source:
+        bands, crs, transform = source.read((1, 2, 3)), source.crs, source.transform
+    profile = {"crs": crs, "transform": transform @ Affine.translation(-9000, -9000), "tiled": True, "sparse_ok": True}
+    with rasterio.open(tmp_path / "s.tif", "w", "GTiff", 30_000, 30_000, 3, dtype="uint8", **profile) as raster:
+        raster.write(bands, window=rasterio.windows.Window(9000, 9000, *bands.shape[:0:-1]))
+    reads, read = [], rasterio.DatasetReader.read
+    monkeypatch.setattr(
+        rasterio.DatasetReader, "read", lambda *given, **named: reads.append(1) or read(*given, **named)
+    )
+    assert_accurate(crackgis.map_survey(tmp_path / "s.tif", tmp_path / "o.gpkg").output, mosaic.truth)
+    assert 1 <= len(reads) <= 4  # of a hundred windows

@@ -1,7 +1,11 @@
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from functools import partial
+from types import SimpleNamespace
 
 import fiona
 import pytest
@@ -154,3 +158,25 @@ def test_two_runs_cannot_write_one_file(mosaic, tmp_path):
 
     assert crackgis.map_survey(mosaic.source, tmp_path / "o.gpkg", progress=second_run).cracks == mosaic.summary.cracks
     assert refusals
+
+
+@pytest.mark.parametrize("room_bytes", [1_000, 250_000])
+def test_a_disk_that_fills_at_any_step_is_named_and_harms_nothing(flight, tmp_path, room_bytes):
+    resource = pytest.importorskip("resource")
+    for path in (flight.summary.output, flight.summary.image):
+        shutil.copy(path, tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    command = [sys.executable, "-m", "crackgis", "map", flight.source, "-o", tmp_path / "deck.gpkg", "--overwrite"]
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room_bytes, room_bytes))
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
+    assert done.returncode == 2 and "disk has room" in done.stderr and "Traceback" not in done.stderr, done.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(("free_mb", "searched"), [([1], False), ([99, 1], True)])
+def test_an_image_is_not_begun_on_a_disk_too_full_to_finish_it(flight, tmp_path, monkeypatch, free_mb, searched):
+    frees, stages = iter(free_mb), set()
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=next(frees) * 10**6))
+    with pytest.raises(crackgis.InputError, match="1 MB are free"):
+        crackgis.map_survey(flight.source, tmp_path / "o.gpkg", progress=lambda stage, *_: stages.add(stage))
+    assert ("Finding cracks" in stages) == searched and not list(tmp_path.iterdir())

@@ -164,3 +164,30 @@ def test_other_models_and_the_papers_tiling_map(mosaic, tmp_path, run, options):
     assert run("map", mosaic.source, "-o", tmp_path / "o.gpkg", *options)[0] == 0
     found = score(tmp_path / "o.gpkg", mosaic.truth)
     assert found.found > 0.9 and found.width_error_mm < 0.15
+
+
+def test_batches_shrink_when_memory_runs_out_and_give_each_tiles_own_result():
+    sizes = []
+
+    class Cramped(torch.nn.Module):
+        room = 3
+
+        def forward(self, batch):
+            sizes.append(len(batch))
+            if len(batch) > self.room:
+                raise torch.OutOfMemoryError
+            return batch[:, :1] / 40 - 3
+
+    runtime = TorchRuntime(Cramped(), torch.device("cpu"))
+    tiles = np.random.default_rng(0).integers(0, 256, (11, 64, 64, 3), np.uint8)
+    expected = 255 / (1 + np.exp(3 - tiles[..., 0] / 40))
+    assert np.abs(np.array([*runtime.each(tiles)]) - expected).max() < 0.51 and sizes == [11, 5, 2, 2, 2, 2, 2, 1]
+    Cramped.room = 0
+    with pytest.raises(crackgis.InputError, match="too little free memory"):
+        runtime(tiles[0])
+
+
+def test_a_second_survey_loads_no_model(mosaic, tmp_path, monkeypatch):
+    crackgis.map_survey(mosaic.source, tmp_path / "a.gpkg", workers=1)
+    monkeypatch.setattr("crackgis.segmentation.runtimes.load_model", None)
+    assert crackgis.map_survey(mosaic.source, tmp_path / "b.gpkg", workers=1).cracks == mosaic.summary.cracks

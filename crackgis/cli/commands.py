@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 from crackgis.cli.progress import emit, reporter
 from crackgis.errors import InputError
+from crackgis.files import as_text
 
 if TYPE_CHECKING:
     from crackgis.outputs.check_report import Check
 
 
-def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> None:
-    from crackgis.engine.mapping import map_survey
+def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> int:
+    from crackgis.engine.mapping import Plan, map_survey
     from crackgis.outputs.summary import Summary, counted, in_words, skipped_lines
 
     with reporter(progress) as report:
         result = map_survey(
             inputs, output, progress=report, on_check=_emit_check if progress == "json" else None, **options
         )
+    event, status = "plan" if options.get("dry_run") else "summary", 0
     if isinstance(result, Summary):
         facts, text = asdict(result), in_words(result)
+    elif not isinstance(result, Plan):
+        from crackgis.archive import summary
+
+        event, status, facts, text = "archive", 3 * bool(result.failed), summary.facts(result), summary.in_words(result)
     else:
         photos, ortho = list(result.inputs.photos), result.inputs.orthomosaic
         writes = [] if result.already_done else [str(path) for path in (result.output, result.image) if path]
@@ -30,9 +36,16 @@ def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> 
         lines.append(f"Would write {' and '.join(writes)}." if writes else f"{result.output} already holds the result.")
         text = "\n".join(lines + skipped_lines(result.inputs.skipped))
     if progress == "json":
-        emit("plan" if options.get("dry_run") else "summary", **facts, text=text)
+        emit(event, **facts, text=text)
     else:
-        print(text)
+        print(as_text(text))
+    return status
+
+
+def run_clear_cache() -> None:
+    from crackgis.engine.cache import cache_root, trim_cache
+
+    print(f"Freed {trim_cache() / 1e6:,.0f} MB in {cache_root()}.")
 
 
 def run_check(inputs: list[Path], progress: str, **options: Any) -> None:

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from crackgis.cli import commands
 
         with file_errors_explained(options.get("output")):
-            getattr(commands, f"run_{options.pop('command')}")(**options)
+            return getattr(commands, f"run_{options.pop('command').replace('-', '_')}")(**options) or 0
     except crackgis.InputError as error:
         if as_json:
             print(json.dumps({"event": "error", "message": str(error)}), flush=True)
@@ -28,7 +28,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("crackgis: stopped. Run the same command again to resume.", file=sys.stderr)
         return 130
-    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,11 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    add = command("map", "Map the cracks of one survey.").add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders of photos, or an orthomosaic")
-    add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")
+    add = command("map", "Map the cracks of one survey, or of every survey in an archive.").add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="photos, folders, an orthomosaic, or an archive's plan")
+    add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="for an archive, a folder")
     _geometry_options(add)
     _assessment_options(add)
+    add("--structure", metavar="NAME", help="which one, if the bridge file has several")
     add("--previous", type=Path, metavar="OLD.gpkg", help="the last survey, whose IDs and reviews are kept")
     add("--date", metavar="YYYY-MM-DD", help="the survey's date (default: from the photos' tags)")
     add("--crs", help="of the output (default: the UTM zone, or the orthomosaic's own)")
@@ -51,8 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-ortho", action="store_true", help="write no orthomosaic")
     _model_options(add)
     add("--workers", type=int, metavar="N", help="cores to use (default: all, up to 8)")
+    add("--scheduler", metavar="ADDRESS", help="map on this Dask cluster, whose workers see the same files")
     add("--overwrite", action="store_true", help="replace an existing GeoPackage, keeping its reviews")
-    add("--dry-run", action="store_true", help="say what would be mapped, and write nothing")
+    add("--dry-run", action="store_true", help="say what would be mapped, and write only an archive's plan")
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
 
     add = command("check", "Judge a flight's photos before leaving the site.").add_argument
@@ -90,6 +91,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--layer", metavar="NAME", help="for a CSV: cracks (default), changes, quantities or photos")
     add("--decimal-comma", action="store_true", help="for an Excel that writes 1,5: semicolons between the columns")
     add("--overwrite", action="store_true", help="replace an existing file")
+
+    command("clear-cache", "Remove the unfinished work of runs that were stopped.")
 
     add = command("demo", "Simulate a flight and map it.").add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")

@@ -8,15 +8,18 @@ import pickle
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 import platformdirs
 
 from crackgis.files import publishing
 
 Result = TypeVar("Result")
 _ABANDONED_AFTER_S = 14 * 24 * 3600
+_MOST_BYTES = 10 * 10**9
 
 
 def cache_root() -> Path:
@@ -41,6 +44,27 @@ def file_facts(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
     return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths if path.exists())
 
 
+def output_lock(name: str) -> filelock.BaseFileLock:
+    """Held by the run that writes the output with this digest. It dies with its process."""
+    return filelock.FileLock(cache_root() / f"{name}.lock", timeout=0)
+
+
+def trim_cache(most_bytes: float = 0, oldest_s: float = 0) -> int:
+    """Removes the work of stopped runs, oldest first, and returns the bytes freed. That of live runs stays."""
+    runs, kept, freed = [], 0, 0
+    for folder in cache_root().glob("*-*"):
+        with suppress(FileNotFoundError):  # its run has just ended
+            runs.append((time.time() - folder.stat().st_mtime, sum(f.stat().st_size for f in folder.iterdir()), folder))
+    for age_s, size, folder in sorted(runs):
+        if kept + size <= most_bytes and age_s < oldest_s:
+            kept += size
+            continue
+        with suppress(filelock.Timeout), output_lock(folder.name.partition("-")[0]):
+            shutil.rmtree(folder, ignore_errors=True)
+            freed += size
+    return freed
+
+
 class RunCache:
     """One output has one folder, which is emptied when its inputs or options change."""
 
@@ -49,11 +73,11 @@ class RunCache:
         # Steps are pickled, so only the code that wrote them may read them.
         code = file_facts(Path(__file__).parents[1].rglob("*.py"))
         self.folder = cache_root() / f"{name}-{digest([fingerprint, code])}"
-        for other in cache_root().glob("*-*"):
-            stale = other.name.startswith(name) or time.time() - other.stat().st_mtime > _ABANDONED_AFTER_S
-            if stale and other != self.folder:
-                shutil.rmtree(other, ignore_errors=True)
+        for other in set(cache_root().glob(f"{name}-*")) - {self.folder}:
+            shutil.rmtree(other, ignore_errors=True)
         self.folder.mkdir(exist_ok=True)
+        os.utime(self.folder)
+        trim_cache(_MOST_BYTES, _ABANDONED_AFTER_S)
 
     def once(self, step: str, work: Callable[[], Result]) -> Result:
         if (self.folder / step).exists():

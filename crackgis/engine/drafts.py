@@ -7,16 +7,16 @@ from pathlib import Path
 
 import filelock
 
-from crackgis.engine.cache import cache_root, digest
+from crackgis.engine.cache import digest, output_lock
 from crackgis.errors import InputError
 
 
 @contextmanager
 def drafts_for(output: Path) -> Iterator[Path]:
-    """An empty folder on the output's disk, held by one run at a time. The lock dies with its process."""
+    """An empty folder on the output's disk, held by one run at a time."""
     drafts = output.with_name(f".{output.name}.draft")
     try:
-        lock = filelock.FileLock(cache_root() / f"{digest(str(output))}.lock", timeout=0).acquire()
+        lock = output_lock(digest(str(output))).acquire()
     except filelock.Timeout:
         raise InputError(f"Another crackgis run is writing {output}. Wait for it, or choose another name.") from None
     with lock:

@@ -14,6 +14,7 @@ from crackgis.arrays import Array
 from crackgis.engine.job import Job
 from crackgis.engine.tasks import task
 from crackgis.errors import InputError
+from crackgis.files import require_room
 from crackgis.geometry.frames import LocalFrame
 from crackgis.geometry.mosaic import TILE_PX, MosaicGrid, Patch, mosaic_grid, warp
 from crackgis.geometry.outlines import OFF_FACE
@@ -70,6 +71,7 @@ def canvases(
                 f"An orthomosaic at {1000 * grid.gsd_m:g} mm per pixel would be {grid.width:,} x {grid.height:,} "
                 f"pixels, from photos at {finest_mm:.2f} mm. Give a larger --ortho-gsd (in millimetres), or --no-ortho."
             )
+        require_room(job.drafts, 4 * plan.area_m2 / grid.gsd_m**2)  # before the search, which takes long
         result.append(Canvas(plan, grid, image_path(job.output, n), None))
     return result
 

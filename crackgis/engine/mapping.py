@@ -6,8 +6,9 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import crackgis
 from crackgis.assessment.bridge import Bridge
@@ -15,6 +16,7 @@ from crackgis.assessment.grading import assess
 from crackgis.assessment.reviews import adopt_edited_severities, carry_reviews
 from crackgis.assessment.standard import Standard, load_standard
 from crackgis.engine.cache import RunCache, content_digest, digest, file_facts
+from crackgis.engine.crew import Chain, run_chains
 from crackgis.engine.drafts import drafts_for
 from crackgis.engine.flight import map_flight
 from crackgis.engine.job import Job
@@ -23,7 +25,7 @@ from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
 from crackgis.engine.regrading import rewrite, stored_standard
 from crackgis.engine.tasks import Progress, local_workers
-from crackgis.errors import InputError, file_errors_explained
+from crackgis.errors import InputError, NothingInCommon, file_errors_explained
 from crackgis.files import publish
 from crackgis.growth.epoch import Epoch, read_epoch
 from crackgis.growth.inheritance import check_order, inherit
@@ -44,7 +46,19 @@ from crackgis.records import Survey
 from crackgis.segmentation.runtimes import resolve_device
 from crackgis.segmentation.segmenter import checked_model
 
+if TYPE_CHECKING:
+    from crackgis.archive.summary import Archive
+
 PathLike = str | os.PathLike[str]
+UNSEEN_OUTPUT = "{} was written where this machine cannot see it. Choose a folder that the workers share with it."
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A survey's place in an archive."""
+
+    earlier: list[Path]  # its structure's, latest first; it takes over from the first that it can be compared with
+    may_replace: bool  # the archive wrote what is there
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,7 @@ class Plan:
     standard: Standard
     bridge: BridgeFile | None
     only_grading: bool  # the cracks are there, and only the standard or the bridge differs
+    visit: Visit | None
 
 
 def map_survey(
@@ -71,20 +86,50 @@ def map_survey(
     on_check: Callable[[Check], None] | None = None,
     dry_run: bool = False,
     **options: Any,
-) -> Summary | Plan:
-    """Maps one survey, as `crackgis map` does; the options are the command's, with `_` for `-`.
+) -> "Summary | Plan | Archive":
+    """As `crackgis map` does; the options are the command's, with `_` for `-`.
 
-    Returns a `Summary`, or with `dry_run` the `Plan`. Raises `InputError` for a mistake that the user can put right.
+    Returns a `Summary`, or with `dry_run` the `Plan`; if the output is a folder, an `Archive`. Raises `InputError`
+    for a mistake that the user can put right.
     """
+    paths, target, report = input_paths(inputs), Path(output).resolve(), progress or _silent
     with file_errors_explained(output):
-        plan = _plan(input_paths(inputs), Path(output).resolve(), parse_options(options))
+        if target.suffix.lower() != ".gpkg" and (target.is_dir() or not target.suffix[1:].isalpha()):
+            from crackgis.archive.run import map_archive
+
+            return map_archive(paths, target, options, report, dry_run)
+        plan = _plan(paths, target, parse_options(options))
         if dry_run:
             return plan
-        if plan.only_grading:
-            rewrite(plan.output, plan.standard, plan.bridge or Bridge(), plan.provenance)
-        elif not plan.already_done:
-            _run(plan, progress or (lambda stage, done, total: None), on_check)
+        if plan.options.scheduler and not plan.already_done:
+            run_chains([_on_cluster(paths, target, parse_options(options), report)], plan.options, report)
+        else:
+            _carry_out(plan, report, on_check)
     return read_summary(plan.output, plan.already_done)
+
+
+def map_on_worker(paths: list[Path], output: Path, options: dict[str, Any], visit: Visit | None, cores: int) -> None:
+    _carry_out(_plan(paths, output, parse_options(options | {"workers": cores}), visit), _silent, None)
+
+
+def _silent(stage: str, done: int, total: int) -> None:
+    pass
+
+
+def _on_cluster(paths: list[Path], output: Path, options: Options, progress: Progress) -> Chain:
+    progress("Mapping on the cluster", 0, 1)
+    if failure := (yield partial(map_on_worker, paths, output, options.portable(), None)):
+        raise InputError(failure)
+    if not output.exists():
+        raise InputError(UNSEEN_OUTPUT.format(output))
+    progress("Mapping on the cluster", 1, 1)
+
+
+def _carry_out(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | None) -> None:
+    if plan.only_grading:
+        rewrite(plan.output, plan.standard, plan.bridge or Bridge(), plan.provenance)
+    elif not plan.already_done:
+        _run(plan, progress, on_check)
 
 
 def input_paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -104,11 +149,13 @@ def gathered(paths: list[Path], options: Options) -> SurveyInputs:
     return inputs
 
 
-def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
+def _plan(paths: list[Path], output: Path, options: Options, visit: Visit | None = None) -> Plan:
     if output.suffix.lower() != ".gpkg" or output.is_dir():
-        raise InputError(f"{output}: the output must be a GeoPackage file, such as -o bridge.gpkg.")
+        raise InputError(
+            f"{output}: the output must be a GeoPackage, such as -o bridge.gpkg, or for an archive a folder."
+        )
     model_version = checked_model(options.model, options.tiling).version
-    standard, bridge = load_standard(options.standard), options.bridge and BridgeFile(options.bridge)
+    standard, bridge = load_standard(options.standard), options.bridge and BridgeFile(options.bridge, options.structure)
     if options.previous == output:
         raise InputError(f"{output} is the previous survey. Choose another name for the output.")
     inputs = gathered(paths, options)
@@ -122,12 +169,14 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     sources += [inputs.pose_file.path, *inputs.pose_file.companions] if inputs.pose_file else []
     sources += [path for path in (options.surface, options.previous) if path]
     settings = options.affecting_result()
+    # By what they were mapped from, since a review changes the file but not which crack is which.
+    follows = [query(path, "SELECT fingerprint FROM survey")[0][0] for path in (visit.earlier if visit else ())]
     provenance = {
         "product_version": crackgis.__version__,
         "model_version": model_version,
-        "bridge_digest": bridge and content_digest(bridge.path),
+        "bridge_digest": bridge and content_digest(bridge.path) + (options.structure or ""),
         "options": json.dumps(settings),
-        "fingerprint": digest([crackgis.__version__, model_version, settings, file_facts(sources)]),
+        "fingerprint": digest([crackgis.__version__, model_version, settings, file_facts(sources), *follows]),
     }
 
     stored = stored_survey(output) if output.exists() else None
@@ -135,7 +184,9 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
     if stored is not None and stored["fingerprint"] == provenance["fingerprint"]:
         grading = standard.text, standard.material, provenance["bridge_digest"]
         same_run = grading == (stored["standard_toml"], stored["material"], stored["bridge_digest"])
-        same_cracks = all(path.exists() for path in _own_images(output))
+        same_cracks = all(path.exists() for path in own_images(output))
+    if visit and visit.may_replace and stored is not None and not same_run:
+        options = replace(options, overwrite=True)
     already_done = same_run and same_cracks and not options.overwrite
     if not already_done:
         if output.exists() and not same_run and not options.overwrite:
@@ -160,6 +211,7 @@ def _plan(paths: list[Path], output: Path, options: Options) -> Plan:
         standard,
         bridge or None,
         same_cracks and not same_run,
+        visit,
     )
 
 
@@ -184,19 +236,19 @@ def _run(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | Non
             previous or None,
         )
         refuse_if_open(output)
-        earlier = _own_images(output) if output.exists() and stored_survey(output) else set()
+        earlier = own_images(output) if output.exists() and stored_survey(output) else set()
         for draft in sorted(drafts.glob("*.tif")):
             publish(draft, output.with_name(draft.name))
             output.with_name(f"{draft.name}.aux.xml").unlink(missing_ok=True)  # QGIS's statistics of the old image
         publish(drafts / "survey.gpkg", output)
-        for path in earlier - _own_images(output) - {image_path(output, 0)}:  # of faces that are no longer there
+        for path in earlier - own_images(output) - {image_path(output, 0)}:  # of faces that are no longer there
             if raster_kind(path) == "ours":
                 path.unlink()
         cache.clear()
         progress("Writing", 1, 1)
 
 
-def _own_images(output: Path) -> set[Path]:
+def own_images(output: Path) -> set[Path]:
     """The images that a GeoPackage lists and that were written with it."""
     listed = [name for (name,) in query(output, "SELECT image FROM faces")]
     return {path for i, name in enumerate(listed) if (path := image_path(output, i)).name == name}
@@ -205,12 +257,20 @@ def _own_images(output: Path) -> set[Path]:
 def _write(draft: Path, survey: Survey, plan: Plan, previous: Epoch | None) -> None:
     layers, user_fields = survey_rows(survey, plan.output, plan.provenance), {}
     bridge = plan.bridge.placed(survey.frame, survey.crs) if plan.bridge else Bridge()
-    if previous is not None:
-        check_order(previous, survey.date)
+    notes = list(survey.warnings)
+    for epoch in [previous] if previous else map(read_epoch, plan.visit.earlier if plan.visit else ()):
+        check_order(epoch, survey.date)
         assess(layers, plan.standard, bridge)
-        inherit(previous, layers, survey.frame, plan.output, draft.parent)
-        fields = read_layer(previous.path, "cracks", None, where=("0",))[1]
+        try:
+            inherit(epoch, layers, survey.frame, plan.output, draft.parent)
+        except NothingInCommon:
+            if previous:
+                raise
+            notes.append(f"Not compared with {epoch.path.name}: they show no surface in common.")
+            continue
+        previous, fields = epoch, read_layer(epoch.path, "cracks", None, where=("0",))[1]
         user_fields = {name: kind for name, kind in fields.items() if name not in LAYERS["cracks"][1]}
+        break
     if plan.output.exists() and stored_survey(plan.output):
         old = read_stored(Path(shutil.copyfile(plan.output, draft)))
         adopt_edited_severities(old.layers["cracks"], stored_standard(old))
@@ -222,7 +282,7 @@ def _write(draft: Path, survey: Survey, plan: Plan, previous: Epoch | None) -> N
         user_fields |= old.user_fields
         in_plan = all(each.face.drawn_in_plan for each in survey.faces)
         if kept := carry_reviews(old.layers, layers, old.user_fields, in_plan, keep_ids=previous is not None):
-            note = f"Kept, as reviewed or drawn but not found by this run: {counted(kept, 'crack')}."
-            layers["survey"][0]["warnings"] = "\n".join([*survey.warnings, note])
+            notes.append(f"Kept, as reviewed or drawn but not found by this run: {counted(kept, 'crack')}.")
+    layers["survey"][0]["warnings"] = "\n".join(notes)
     assess(layers, plan.standard, bridge)
     write_geopackage(draft, layers, survey.frame, survey.crs, user_fields, style_rows(plan.standard))

@@ -22,6 +22,7 @@ class Options:
     no_structure_filter: bool = False
     standard: str | Path | None = None
     bridge: Path | None = None
+    structure: str | None = None  # of those in the bridge file
     previous: Path | None = None
     poses: Path | None = None
     surface: Path | None = None
@@ -30,9 +31,17 @@ class Options:
     crs: pyproj.CRS | None = None
     input_crs: pyproj.CRS | None = None
     workers: int | None = None
+    scheduler: str | None = None
     ortho_gsd: float | None = None  # millimetres
     no_ortho: bool = False
     overwrite: bool = False
+
+    def portable(self) -> dict[str, Any]:
+        """Those that were set, for a worker whose current folder is another."""
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not f.default}
+        files = {name: Path(given[name]) for name in given.keys() & {"model", "standard"}}
+        given |= {name: path.resolve() for name, path in files.items() if path.is_file()}
+        return {name: value for name, value in given.items() if name not in ("scheduler", "workers")}
 
     def affecting_result(self) -> dict[str, Any]:
         """What a rerun must repeat to count as the same run. The model, standard and bridge go by their content."""
@@ -64,6 +73,8 @@ def parse_options(given: dict[str, Any]) -> Options:
         values[name] = parse_crs(values[name], _flag(name))
     for name in values.keys() & {"poses", "surface", "bridge", "previous"}:
         values[name] = Path(values[name]).resolve()
+    if "structure" in values and "bridge" not in values:
+        raise InputError("--structure picks one from the file given as --bridge. Give that too.")
     if "date" in values:
         values["date"] = _parse_date(values["date"])
     return Options(**values)

@@ -39,10 +39,14 @@ class Workers:
         return list(dask.compute(*tasks, scheduler=dask.threaded.get, pool=self.pool, callbacks=callbacks))
 
 
+def default_cores() -> int:
+    return min(CPU_COUNT, _MOST_DEFAULT_WORKERS)
+
+
 @contextmanager
 def local_workers(count: int | None, progress: Progress) -> Iterator[Workers]:
     """Each worker is one thread, so the libraries' own threads are switched off meanwhile."""
-    count = count or min(CPU_COUNT, _MOST_DEFAULT_WORKERS)
+    count = count or default_cores()
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:

@@ -93,3 +93,10 @@ def _cached_transformer(source: str, target: str) -> pyproj.Transformer:
 
 def _with_xy(points: Array, xy: Array | tuple[Array, Array]) -> Array:
     return np.column_stack([*xy, points[:, 2:]])
+
+
+def on_globe(places: Array) -> Array:
+    """Longitudes and latitudes as points on a sphere, in metres: near enough for telling sites apart."""
+    longitude, latitude = np.radians(places).T
+    across = np.cos(latitude)
+    return 6.371e6 * np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, apply_affine, norm
-from crackgis.errors import InputError
+from crackgis.errors import NothingInCommon
 from crackgis.geometry.frames import WGS84
 from crackgis.geometry.matching import levelled, likely_pairs
 from crackgis.growth.epoch import Epoch
@@ -81,7 +81,7 @@ def register(old: Epoch, new: Epoch) -> Registration:
                     parts.append(pairs)
                     first = first or _warp(pairs, pairs)
     if not parts:
-        raise InputError(
+        raise NothingInCommon(
             f"{old.path.name} and {new.path.name} show no surface in common. Check that they are of the same "
             "structure and overlap; a surface that has been repaved or painted cannot be compared."
         )
@@ -99,7 +99,7 @@ def _check_same_place(old: Epoch, new: Epoch) -> None:
     apart_m = float(KDTree(theirs).query(ours)[0].min()) if np.isfinite(ours).all() else np.inf
     if apart_m > _SAME_PLACE_M:
         how_far = f", {apart_m / 1000:,.1f} km apart" if apart_m < 1e7 else ""
-        raise InputError(
+        raise NothingInCommon(
             f"{old.path.name} and {new.path.name} are of different places{how_far}. Give surveys of one structure."
         )
 

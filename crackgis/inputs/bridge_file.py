@@ -3,8 +3,10 @@
 import math
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,20 @@ import pyproj
 import shapely
 from fiona.errors import FionaError
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, connected_labels
 from crackgis.assessment.bridge import Bridge, Element
 from crackgis.errors import InputError
-from crackgis.geometry.frames import LocalFrame
+from crackgis.geometry.frames import WGS84, LocalFrame
 
+Feature = tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any], str]  # last, how a message names it
+
+_TOUCHING_DEG = 1e-5  # about a metre
 MAX_FEATURES = 20_000
 _SAME_SITE_M = 20_000.0
 # The names that each field goes by, without case, spaces or underscores. A shapefile cuts them at ten letters.
 _FIELDS = {
     "element": ("element", "name", "elementname", "elementna", "elementid", "label", "id"),
+    "structure": ("structure", "structureid", "structurename", "bridge", "bridgeid", "bridgename"),
     "face": ("face", "faces"),
     "z_min_m": ("zminm", "zmin", "minz", "heightmin", "minheight", "heightminm", "heightmi", "bottom"),
     "z_max_m": ("zmaxm", "zmax", "maxz", "heightmax", "maxheight", "heightmaxm", "heightma", "top"),
@@ -51,14 +57,21 @@ _UNIT_BY_NAME = {"m": r"girder|beam|\bcap\b|parapet|barrier|abutment", "each": r
 class BridgeFile:
     """Checked when it is opened, and placed once the survey's frame is known."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, structure: str | None = None, *, several: bool = False) -> None:
+        """Of a file with `several` structures, only the one named can be placed."""
         if not path.is_file():
             raise InputError(f"--bridge {path}: no such file. Check the spelling.")
         self.path = path
         self.lines: list[tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any]]] = []
         self.elements: list[tuple[pyproj.CRS | None, Element]] = []
         try:
-            for crs, geometry, values, where in self._features():
+            features = list(self._features())
+            self.outlines = self._outlines(features) if structure or several else {}
+            if structure and structure not in self.outlines:
+                raise self._error(f"it has no structure '{structure}'. Choose from: {', '.join(self.outlines)}")
+            for crs, geometry, values, where in features:
+                if structure and values["structure"] != structure:
+                    continue
                 if shapely.get_dimensions(geometry) == 1:
                     self.lines.append(
                         (crs, geometry, values | {"start": self._number(values, "start_station_m", where)})
@@ -73,6 +86,7 @@ class BridgeFile:
             raise self._error("it holds no line or polygon. Draw the axis as a line, and each element as a polygon")
         if (
             self.lines
+            and not several
             and shapely.line_merge(shapely.multilinestrings(self._axis_parts()), directed=True).geom_type
             != "LineString"
         ):
@@ -94,13 +108,34 @@ class BridgeFile:
         axis = shapely.line_merge(shapely.multilinestrings(self._axis_parts()), directed=True)
         return Bridge(moved(axis, self.lines[0][0]), self.lines[0][2]["start"] or 0.0, elements)
 
+    def _outlines(self, features: list[Feature]) -> dict[str, shapely.Geometry]:
+        """Each structure in WGS 84. Features that name none are given that of all that they touch."""
+        shapes = []
+        for crs, geometry, _, where in features:
+            if crs is not None and crs.geodetic_crs is not None:
+                geometry = shapely.transform(geometry, _to_degrees(crs), interleaved=False)
+            if crs is None or crs.geodetic_crs is None or not (np.abs(geometry.bounds) <= (180, 90, 180, 90)).all():
+                raise self._error(f"{where} cannot be placed on the globe. Save the file with its coordinate system")
+            shapes.append(shapely.make_valid(geometry))
+        pairs = shapely.STRtree(shapes).query(np.array(shapes, object), "dwithin", _TOUCHING_DEG).T
+        labels, names, parts = connected_labels(len(shapes), pairs), {}, defaultdict(list)
+        for i in sorted(range(len(shapes)), key=lambda i: (features[i][2]["structure"] is None, -shapes[i].area)):
+            values = features[i][2]
+            if values["structure"] is None and labels[i] not in names:
+                name = str(values["element"]).strip()
+                names[labels[i]] = name if name not in parts else f"{name} {i + 1}"
+            values["structure"] = str(values["structure"] or names[labels[i]]).strip()
+            names.setdefault(labels[i], values["structure"])
+            parts[values["structure"]].append(shapes[i])
+        return {name: shapely.union_all(each) for name, each in parts.items()}
+
     def _axis_parts(self) -> Array:
         return shapely.get_parts([geometry for _, geometry, _ in self.lines])
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"--bridge {self.path}: {cause}.")
 
-    def _features(self) -> Iterator[tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any], str]]:
+    def _features(self) -> Iterator[Feature]:
         fiona.supported_drivers.setdefault("KML", "r")
         names = fiona.listlayers(self.path)
         # In a survey's own GeoPackage, the other layers are not the bridge.
@@ -162,6 +197,11 @@ class BridgeFile:
         except ValueError:
             raise self._error(f"{field} '{value}' of {where} is not a number. Give metres, such as 12.5") from None
         return number if math.isfinite(number) else None
+
+
+@cache
+def _to_degrees(crs: pyproj.CRS) -> Any:
+    return pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform
 
 
 def _plain(text: object) -> str:

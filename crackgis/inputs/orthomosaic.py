@@ -110,6 +110,8 @@ def retiled(ortho: Orthomosaic, copy: Path) -> Orthomosaic:
 def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | None:
     """(H, W, 3) uint8 and an (H, W) uint8 that is 255 where the file declares no data. None if that is everywhere."""
     with _opened(ortho.path) as raster:
+        if not _stored(raster, ortho.bands[0], window):
+            return None
         flags = raster.mask_flag_enums[ortho.bands[0] - 1]
         missing = np.zeros((window.height, window.width), np.uint8)
         if MaskFlags.per_dataset in flags:
@@ -119,6 +121,8 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
         if missing.all():
             return None
         values = raster.read(ortho.bands, window=window)
+        if (first := values.flat[0]) in (0, raster.nodata) and values.min() == first == values.max():
+            return None
         if raster.nodata is not None and MaskFlags.per_dataset not in flags:
             missing |= _without_specks((values == raster.nodata).all(axis=0))
     if values.dtype.kind == "f":
@@ -131,6 +135,17 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
     # Scaled without an offset: width depends on the ratio of grey levels.
     planes = [p if p.dtype == np.uint8 else _to_bytes(p, ortho.white) for p in values]
     return cv2.merge(planes * (3 // len(planes))), missing
+
+
+def _stored(raster: Any, band: int, window: Window) -> bool:
+    """A sparse GeoTIFF leaves out its empty blocks."""
+    rows, columns = (
+        range(start // side, (stop - 1) // side + 1)
+        for (start, stop), side in zip(window.toranges(), raster.block_shapes[band - 1], strict=True)
+    )
+    offsets = (raster.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", bidx=band) for y in rows for x in columns)
+    # GDAL gives a file of one strip blocks of its own making, which have no offsets.
+    return raster.driver != "GTiff" or raster.block_shapes[band - 1][1] >= raster.width or any(offsets)
 
 
 @contextmanager

@@ -11,6 +11,8 @@ import numpy as np
 
 from crackgis.arrays import Array, clusters
 from crackgis.errors import InputError, UnusableFile
+from crackgis.files import as_text
+from crackgis.geometry.frames import on_globe
 from crackgis.inputs.orthomosaic import raster_kind
 from crackgis.inputs.poses.naming import poses_by_photo, with_pose
 from crackgis.inputs.poses.records import Pose, PoseFile
@@ -18,14 +20,13 @@ from crackgis.inputs.tags import read_photo
 from crackgis.records import Photo
 
 MAX_FILES = 50_000
-_JPEG = {".jpg", ".jpeg", ".jpe"}
-_PHOTO = _JPEG | {".tif", ".tiff", ".png"}
-_RASTER = _PHOTO | {".vrt", ".jp2", ".img", ".webp"}
-_RAW = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".heic"}
+JPEG = {".jpg", ".jpeg", ".jpe"}
+PHOTO = JPEG | {".tif", ".tiff", ".png"}
+RASTER = PHOTO | {".vrt", ".jp2", ".img", ".webp"}
+RAW = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".heic"}
 _NEVER_LISTED = (".gpkg", ".gpkg-wal", ".gpkg-shm", ".gpkg-journal", ".aux.xml", "thumbs.db", "desktop.ini")
 _SAME_SITE_M = 500.0
 _SAME_VISIT_DAYS = 30
-_EARTH_RADIUS_M = 6.371e6
 
 
 @dataclass
@@ -46,16 +47,16 @@ class SurveyInputs:
 
 def gather(inputs: Sequence[Path], pose_file: PoseFile | None = None) -> SurveyInputs:
     survey, named_rasters, found_rasters = SurveyInputs(pose_file=pose_file), [], {}
-    survey.root, files = _named_files(inputs)
+    (survey.root, files), given = _named_files(inputs), set(inputs)
     for name, path in files.items():
-        suffix, named = path.suffix.lower(), path in inputs
+        suffix, named = path.suffix.lower(), path in given
         try:
-            photo = survey.photos[name] = _visible_photo(path)
-            if suffix in _JPEG and photo.longitude is not None and photo.lens:
+            photo = survey.photos[name] = visible_photo(path)
+            if suffix in JPEG and photo.longitude is not None and photo.lens:
                 continue
         except UnusableFile as error:
             survey.skipped[name] = error.reason
-        if (named or suffix in _RASTER) and (kind := raster_kind(path)):
+        if (named or suffix in RASTER) and (kind := raster_kind(path)):
             survey.photos.pop(name, None)
             survey.skipped.pop(name, None)
             if named:
@@ -95,10 +96,10 @@ def nothing_usable(inputs: Sequence[Path], skipped: dict[str, str]) -> InputErro
     return InputError("\n".join([f"{where}: nothing usable to map.", *causes, remedy]))
 
 
-def _visible_photo(path: Path) -> Photo:
-    if path.suffix.lower() in _RAW:
+def visible_photo(path: Path) -> Photo:
+    if path.suffix.lower() in RAW:
         raise UnusableFile(path, "a raw file; use the JPEG taken with it")
-    if path.suffix.lower() not in _PHOTO:
+    if path.suffix.lower() not in PHOTO:
         raise UnusableFile(path, "not a photo")
     photo = read_photo(path)
     if photo.thermal:
@@ -120,27 +121,28 @@ def _set_unplaceable_aside(survey: SurveyInputs) -> None:
             survey.skip(name, "has no altitude in its tags")
 
 
-def _named_files(inputs: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
-    """The folder that holds all the inputs, and each file once by its path under it."""
+def refuse_missing(inputs: Sequence[Path]) -> None:
     for path in inputs:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the spelling, and that the card is mounted.")
+
+
+def _named_files(inputs: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
+    """The folder that holds all the inputs, and each file once by its path under it."""
+    refuse_missing(inputs)
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in inputs]))
     files: dict[Path, Path] = {}
-    for path in (found for given in inputs for found in _walk(given)):
+    for path in (found for given in inputs for found in walk(given)):
         files.setdefault(path.resolve(), path)
         if len(files) > MAX_FILES:
             raise InputError(f"{root}: more than {MAX_FILES:,} files. Give the folder of one survey.")
-    # A name that is not valid text could not be stored in the GeoPackage.
-    return root, {
-        os.fsencode(p.relative_to(root).as_posix()).decode(errors="backslashreplace"): p for p in sorted(files.values())
-    }
+    return root, {as_text(path.relative_to(root).as_posix()): path for path in sorted(files.values())}
 
 
-def _walk(given: Path) -> Iterator[Path]:
+def walk(given: Path, shunned: Path | None = None) -> Iterator[Path]:
     if not given.is_dir():
         yield given
-    visited = set()
+    visited = {str(shunned), *map(str, given.resolve().parents)}  # a link may lead back up the tree
     for folder, subfolders, names in os.walk(given, followlinks=True):
         visited.add(os.path.realpath(folder))
         subfolders[:] = sorted(
@@ -168,11 +170,8 @@ def _set_strays_aside(survey: SurveyInputs) -> None:
             survey.skip(name, reason)
 
     if fixes := {name: (p.longitude, p.latitude) for name, p in survey.photos.items() if p.longitude is not None}:
-        longitude, latitude = np.radians(np.array(list(fixes.values()), float)).T
-        on_globe = np.column_stack(
-            [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
-        )
-        keep_largest(list(fixes), _EARTH_RADIUS_M * on_globe, _SAME_SITE_M, "taken at another site; map it on its own")
+        places = on_globe(np.array([*fixes.values()], float))
+        keep_largest(list(fixes), places, _SAME_SITE_M, "taken at another site; map it on its own")
     if days := {name: [photo.taken.toordinal()] for name, photo in survey.photos.items() if photo.taken}:
         keep_largest(
             list(days), np.array([*days.values()]), _SAME_VISIT_DAYS, "taken on another visit; map it on its own"

@@ -6,18 +6,23 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import fiona
 import numpy as np
 import pyogrio.raw
 import pyproj
 import shapely
+from fiona._err import CPLE_BaseError
+from fiona.errors import FionaError
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.geometry.frames import SITE_GRID, LocalFrame
 from crackgis.outputs.schema import FIRST_LAYERS, FORMAT_VERSION, LAYERS, OPTIONAL_LAYERS, STYLE_NAME, VIEW, Layers, Row
+
+Schema = tuple[str, Mapping[str, str]]  # the geometry's type, and the fields
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the code in a geometry's header
 _NUMBERS = {"float": float, "int": np.int64, "int32": np.int64, "int64": np.int64, "bool": bool}
@@ -35,8 +40,7 @@ def write_geopackage(
 
     In an existing file only these layers are replaced: the user's own layers, styles and projects stay.
     """
-    replacing = path.exists()
-    present = fiona.listlayers(path) if replacing else []
+    present = fiona.listlayers(path) if path.exists() else []
     for name, rows in layers.items():
         if name in present and not has_layer(path, name):
             if rows:
@@ -50,15 +54,22 @@ def write_geopackage(
             _write_layer(path, name, rows, geometries, crs, user_fields if name in ("cracks", "off_structure") else {})
         elif name in present:
             fiona.remove(path, layer=name)
-    if "layer_styles" not in present:
-        _write_layer(path, "layer_styles", [], [], crs, {})
-    with _editing(path) as database:
-        if "cracks" in layers:
+    if "cracks" in layers:
+        with _editing(path) as database:
             _add_view(database)
             database.execute("CREATE INDEX IF NOT EXISTS widths_by_crack ON widths (crack_id)")
+            database.commit()
+    write_styles(path, styles, crs)
+
+
+def write_styles(path: Path, styles: list[Row], crs: pyproj.CRS) -> None:
+    """The last step of writing a file."""
+    if fresh := "layer_styles" not in fiona.listlayers(path):
+        create_layer(path, "layer_styles", LAYERS["layer_styles"], crs)
+    with _editing(path) as database:
         _restyle(database, styles)
         database.commit()
-        if replacing:
+        if not fresh:  # the layers that were replaced left their pages empty
             database.execute("VACUUM")
 
 
@@ -70,15 +81,29 @@ def _write_layer(
     crs: pyproj.CRS,
     extra: Mapping[str, str],
 ) -> None:
+    schema = LAYERS[name][0], {**LAYERS[name][1], **extra}
+    create_layer(path, name, schema, crs)
+    append_rows(path, name, schema, crs, rows, geometries)
+
+
+def create_layer(path: Path, name: str, schema: Schema, crs: pyproj.CRS) -> None:
     """fiona can declare a BLOB and pyogrio cannot, while pyogrio writes rows many times as fast."""
-    geometry_type, fields = LAYERS[name][0], {**LAYERS[name][1], **extra}
-    wkt = None if geometry_type == "None" else crs.to_wkt()
+    wkt, declared = None if schema[0] == "None" else crs.to_wkt(), {"geometry": schema[0], "properties": schema[1]}
     # Version 1.4 makes the GDAL of QGIS 3.22 warn. The draft is synced once, when it is published.
-    with fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"):
-        schema = {"geometry": geometry_type, "properties": fields}
-        fiona.open(path, "w", "GPKG", schema, layer=name, crs_wkt=wkt, VERSION="1.3").close()
+    try:
+        with fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"):
+            fiona.open(path, "w", "GPKG", declared, layer=name, crs_wkt=wkt, VERSION="1.3").close()
+    except (FionaError, CPLE_BaseError, RuntimeError) as error:
+        raise OSError(str(error)) from error
+
+
+def append_rows(
+    path: Path, name: str, schema: Schema, crs: pyproj.CRS, rows: list[Row], geometries: Sequence[Any] | Array
+) -> None:
+    """Rows with a BLOB must be the layer's first."""
     if not rows:
         return
+    (geometry_type, fields), wkt = schema, None if schema[0] == "None" else crs.to_wkt()
     plain, columns, masks = [field for field, kind in fields.items() if kind != "bytes"], [], []
     for field in plain:
         values = np.array([row.get(field) for row in rows], object)
@@ -188,12 +213,12 @@ def query(path: Path, sql: str, *parameters: object) -> list[sqlite3.Row]:
 
 def stored_survey(path: Path) -> sqlite3.Row | None:
     """The `survey` row, or None if this is not a survey from crackgis."""
-    return _provenance(path, "survey")
+    return provenance(path, "survey")
 
 
 def stored_track(path: Path) -> sqlite3.Row | None:
     """The last row of `surveys`, or None if this is not from `track`."""
-    return _provenance(path, "surveys")
+    return provenance(path, "surveys")
 
 
 def refuse_if_open(path: Path) -> None:
@@ -215,7 +240,7 @@ def moved(rows: list[Row], move: Callable[[Array], Array]) -> Array:
     )
 
 
-def _provenance(path: Path, table: str) -> sqlite3.Row | None:
+def provenance(path: Path, table: str) -> sqlite3.Row | None:
     try:
         *_, row = query(path, f"SELECT *, format_version, fingerprint FROM {table}")
     except (sqlite3.DatabaseError, ValueError):

@@ -1,5 +1,6 @@
 """A face's pictures: the Cloud Optimized GeoTIFF, and the reduced copy kept inside the GeoPackage."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from crackgis.arrays import Array
+from crackgis.files import require_room
 from crackgis.geometry.mosaic import TILE_PX, MosaicGrid
 from crackgis.inputs.orthomosaic import OUR_SOFTWARE_TAG
 from crackgis.records import Picture
@@ -68,9 +70,13 @@ def write_cog(path: Path, grid: MosaicGrid, tiles: Iterator[Tile], threads: int)
             raster.update_tags(TIFFTAG_SOFTWARE=OUR_SOFTWARE_TAG)
             for window, rgb, covered in tiles:
                 raster.write(np.stack([*cv2.split(rgb), covered * 255]), window=window)
+        # GDAL only logs a write that fails while it compresses, and leaves a file that looks finished.
+        require_room(path.parent, plain.stat().st_size / 2)
         # With JPEG the driver turns the alpha band into a mask.
         rasterio.shutil.copy(
             plain, path, driver="COG", compress="jpeg", quality=88, overview_resampling="average",
             overview_compress="jpeg", bigtiff="if_safer", num_threads=threads,
         )  # fmt: skip
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as written:
+        written.read(window=Window(grid.width - 1, grid.height - 1, 1, 1), masked=True)  # the file's last bytes
     plain.unlink()

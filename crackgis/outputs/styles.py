@@ -39,6 +39,25 @@ def severity_colours(standard: Standard) -> dict[int, tuple[int, int, int]]:
 
 def style_rows(standard: Standard | None) -> list[Row]:
     """Without a standard, only those of the changes."""
+    return _rows(_growth_styles() | (_styles(standard) if standard else {}))
+
+
+def index_style_rows(standard: Standard) -> list[Row]:
+    """Surveys are drawn with a marker too, since on a region's map a bridge is smaller than a pixel."""
+    colours = severity_colours(standard)
+    kinds = [
+        (text, f'"worst_severity" = {n}', _rgba(colours[n])) for n, text in reversed(standard.table.labels.items())
+    ]
+    kinds += [("Failed", "\"status\" = 'failed'", "0,0,0,255"), ("No graded crack", "ELSE", "255,255,255,255")]
+    surveys = _style([(label, rule, _fill(_CLEAR, "no", colour)) for label, rule, colour in kinds])
+    for symbol, (_, _, colour) in zip(surveys.findall(".//symbol"), kinds, strict=True):
+        marker = SubElement(SubElement(symbol, "layer", {"class": "CentroidFill"}), "symbol", type="marker")
+        marker.set("name", f"@{symbol.get('name')}@1")
+        _options(SubElement(marker, "layer", {"class": "SimpleMarker"}), _marker(colour, 3.0)[1])
+    return _rows({"cracks": _style(_crack_rules(standard)), "surveys": surveys})
+
+
+def _rows(styles: dict[str, Element]) -> list[Row]:
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
     return [
         {
@@ -54,7 +73,7 @@ def style_rows(standard: Standard | None) -> list[Row]:
             "owner": "",
             "update_time": now,
         }
-        for layer, style in (_growth_styles() | (_styles(standard) if standard else {})).items()
+        for layer, style in styles.items()
     ]
 
 
@@ -74,9 +93,9 @@ def _rgba(colour: tuple[int, int, int]) -> str:
     return ",".join(map(str, (*colour, 255)))
 
 
-def _styles(standard: Standard) -> dict[str, Element]:
+def _crack_rules(standard: Standard) -> list[Rule]:
     counted, colours = "coalesce(\"review\", '') <> 'rejected'", severity_colours(standard)
-    rules = [
+    return [
         *(
             (
                 label,
@@ -88,7 +107,10 @@ def _styles(standard: Standard) -> dict[str, Element]:
         ("Rejected", f"NOT ({counted})", _line("90,90,90,200", 0.3, "dash")),
         ("Not graded", "ELSE", _line(_rgba(UNGRADED_COLOUR), 0.5)),
     ]
-    cracks = _style(rules)
+
+
+def _styles(standard: Standard) -> dict[str, Element]:
+    cracks = _style(rules := _crack_rules(standard))
     # QGIS signs and dates an edit that leaves a mark, and says that a new feature was drawn.
     marked = " OR ".join(f"coalesce(\"{name}\", 'unreviewed') <> 'unreviewed'" for name in REVIEW_FIELDS[:4])
     defaults = SubElement(cracks, "defaults")

@@ -3,6 +3,8 @@
 import platform
 import shutil
 import threading
+import weakref
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from crackgis.segmentation.tiling import Runtime
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 _this_thread = threading.local()
+_left_by_threads: list[Callable[..., Runtime]] = []
 
 
 def resolve_device(device: str) -> str:
@@ -29,7 +32,13 @@ def resolve_device(device: str) -> str:
 def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runtime:
     """The calling thread's runtime, kept between calls. `threads` 0 uses every core."""
     if not hasattr(_this_thread, "open"):
-        _this_thread.open = lru_cache(2)(_open)  # a crack model and the structure filter
+        try:
+            _this_thread.open = _left_by_threads.pop()
+        except IndexError:
+            _this_thread.open = lru_cache(2)(_open)  # a crack model and the structure filter
+        # Each survey has new threads, which take over the last one's runtimes and so load no model.
+        _this_thread.alive = threading.Event()
+        weakref.finalize(_this_thread.alive, _left_by_threads.append, _this_thread.open)
     return _this_thread.open(*model_stamp(model), device, threads)
 
 

@@ -1,5 +1,6 @@
 """Segmenting an image of any size, or only the parts that are wanted, without seams."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product
 
@@ -9,6 +10,7 @@ import numpy as np
 from crackgis.arrays import Array
 
 # (H, W, 3) uint8, with sides that are multiples of 64, to (H, W) uint8: the probability times 255.
+# One that gains from batches also has `each`, which does the same for many tiles of one shape.
 Runtime = Callable[[Array], Array]
 
 BLOCK_PX = 32  # it and the halo are multiples of 16, so the network's strides fall alike in every tile
@@ -21,15 +23,23 @@ def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array, tile_blocks
     """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block; the rest may be 0."""
     height, width = rgb.shape[:2]
     levels = np.zeros((height, width), np.uint8)
+    by_shape = defaultdict(list)
     for top, bottom, left, right in _tiles(wanted_blocks, tile_blocks):
         y0, x0 = max(top - HALO_PX, 0), max(left - HALO_PX, 0)
-        y1 = y0 + _round_up(min(bottom + HALO_PX, height) - y0)
-        x1 = x0 + _round_up(min(right + HALO_PX, width) - x0)
-        overhang = (0, max(y1 - height, 0), 0, max(x1 - width, 0))
-        tile = cv2.copyMakeBorder(rgb[y0:y1, x0:x1], *overhang, cv2.BORDER_REFLECT_101)
-        core = levels[top:bottom, left:right]
-        core[:] = runtime(tile)[top - y0 :, left - x0 :][: core.shape[0], : core.shape[1]]
+        shape = _round_up(min(bottom + HALO_PX, height) - y0), _round_up(min(right + HALO_PX, width) - x0)
+        by_shape[shape].append((y0, x0, levels[top:bottom, left:right], top - y0, left - x0))
+    for shape, places in by_shape.items():
+        tiles = (_padded(rgb[y0:, x0:], *shape) for y0, x0, *_ in places)
+        results = runtime.each(tiles) if hasattr(runtime, "each") else map(runtime, tiles)
+        for (_, _, core, down, across), result in zip(places, results, strict=True):
+            core[:] = result[down:, across:][: core.shape[0], : core.shape[1]]
     return levels
+
+
+def _padded(rgb: Array, height: int, width: int) -> Array:
+    """Its top left corner, mirrored where it runs out."""
+    part = rgb[:height, :width]
+    return cv2.copyMakeBorder(part, 0, height - len(part), 0, width - part.shape[1], cv2.BORDER_REFLECT_101)
 
 
 def overlapped_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array) -> Array:
@@ -42,7 +52,7 @@ def overlapped_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array) -> Arr
         ].any():
             part = np.s_[top : top + side, left : left + side]
             height, width = levels[part].shape
-            tile = cv2.copyMakeBorder(rgb[part], 0, side - height, 0, side - width, cv2.BORDER_REFLECT_101)
+            tile = _padded(rgb[part], side, side)
             np.maximum(levels[part], runtime(tile)[:height, :width], out=levels[part])
     return levels
 

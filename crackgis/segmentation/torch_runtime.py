@@ -1,25 +1,55 @@
 """Running a network through torch, on any device."""
 
 import threading
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import islice
 
+import numpy as np
 import torch
 from torch import nn
 
 from crackgis.arrays import Array
+from crackgis.errors import InputError
 
-# One tile fills a GPU, and torch's MPS backend is not safe to enter from two threads.
+# Other threads decode meanwhile. torch's MPS backend is not safe to enter from two at once.
 _DEVICE_LOCK = threading.Lock()
+_BATCH_PX = 10**7
 
 
 class TorchRuntime:
     def __init__(self, network: nn.Module, device: torch.device) -> None:
-        self.device = device
+        self.device, self.batch_px = device, _BATCH_PX
         with _DEVICE_LOCK:
             self.network = network.to(device).eval()
 
     def __call__(self, rgb: Array) -> Array:
+        return next(self.each([rgb]))
+
+    def each(self, tiles: Iterable[Array]) -> Iterator[Array]:
+        """In batches, which stay smaller once one has run out of memory."""
+        waiting, tiles = list[Array](), iter(tiles)
+        while waiting := waiting or list(islice(tiles, 1)):
+            count = max(self.batch_px // waiting[0][..., 0].size, 1)
+            waiting += islice(tiles, max(count - len(waiting), 0))
+            batch = np.stack(waiting[:count])
+            try:
+                levels = self._levels(batch)
+            except RuntimeError as error:  # MPS and the CPU raise no narrower kind
+                if not isinstance(error, torch.OutOfMemoryError) and "memory" not in str(error):
+                    raise
+                if len(batch) == 1:
+                    raise InputError(
+                        f"The {self.device.type} device has too little free memory. Close other programs that use it, "
+                        "or give --device cpu."
+                    ) from None
+                self.batch_px = batch[..., 0].size // 2
+                continue
+            del waiting[:count]
+            yield from levels
+
+    def _levels(self, tiles: Array) -> Array:
         half = torch.autocast("cuda", torch.float16) if self.device.type == "cuda" else nullcontext()
         with _DEVICE_LOCK, torch.inference_mode(), half:
-            batch = torch.tensor(rgb, device=self.device)[None].permute(0, 3, 1, 2).float()
-            return self.network(batch)[0, 0].float().sigmoid().mul(255).round().byte().cpu().numpy()
+            batch = torch.from_numpy(tiles).to(self.device).permute(0, 3, 1, 2).float()
+            return self.network(batch)[:, 0].float().sigmoid().mul(255).round().byte().cpu().numpy()
