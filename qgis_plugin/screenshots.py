@@ -69,7 +69,9 @@ for row in range(6):
     review.table.setCurrentItem(review.table.topLevelItem(row))
     review.mark("confirmed") if row < 3 else None
 review.open_elevation()
-review.elevation.setGeometry(316, 500, 706, 400)
+canvas = iface.mapCanvas()
+corner = canvas.mapToGlobal(canvas.rect().bottomLeft())
+review.elevation.setGeometry(corner.x(), corner.y() - 400, canvas.width(), 400)
 review.elevation.load()
 review.select(review.store.sql("SELECT crack_id FROM cracks WHERE face = 'wall' ORDER BY width_max_mm DESC")[2][0])
 shoot("review")

@@ -4,9 +4,9 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import geopandas
@@ -19,8 +19,12 @@ from PIL import Image
 import crackgis
 from crackgis.archive.catalogue import Item
 from crackgis.archive.grouping import group
+from crackgis.archive.index import Entry, write_index
+from crackgis.archive.plan import Planned
+from crackgis.assessment.standard import load_standard
 from crackgis.engine import cache, mapping
 from crackgis.simulation.flight import write_flight
+from tests.drawn_survey import crack, survey
 from tests.helpers import SMALL_FLIGHT, layer, resaved, retag, sql
 
 MAY = datetime(2026, 5, 12, 9)
@@ -161,6 +165,19 @@ def test_cracks_that_the_last_visit_did_not_see_stay_current(cards, flight, tmp_
     )
 
 
+def test_visits_that_were_not_compared_count_each_crack_once(tmp_path):
+    old = [crack([(1, 1), (2, 1)]), crack([(8, 1), (9, 1)], width_mm=3), crack([(8, 0.2), (8, 0.8)], face=1)]
+    survey(tmp_path / "old.gpkg", old)
+    survey(tmp_path / "new.gpkg", [crack([(1, 1), (2.5, 1)])], 2027, ((0, 5, 0.2),), sizes_m=((5, 4),))
+    visits = [
+        Entry(Planned(name, "Mill", [], {}), tmp_path / f"{name}.gpkg", date(year, 5, 1), 0, shapely.Point(), "done")
+        for name, year in (("old", 2026), ("new", 2027))
+    ]
+    write_index(tmp_path / "index.gpkg", tmp_path / "draft.gpkg", [visits], {}, {}, load_standard(None))
+    current = layer(tmp_path / "index.gpkg")
+    assert sorted(zip(current.survey, current.length_m, strict=True)) == [("new", 1.5), ("old", 0.6), ("old", 1.0)]
+
+
 def test_the_plan_can_be_edited_and_run(cards, out, mosaic, tmp_path, run):
     assert run("map", cards, "-o", out, "--dry-run")[0] == 0
     plan = out / "plan.toml"
@@ -233,21 +250,26 @@ def alive(process):
 def test_killed_at_random_moments_it_ends_with_the_same_cracks(cards, archive, tmp_path, monkeypatch):
     monkeypatch.setenv("CRACKGIS_CACHE", str(tmp_path / "cache"))
     out, steps = tmp_path / "out", {}
-    for pause_s in np.random.default_rng(0).uniform(0, 1.5, 4):
+    for pause_s in np.random.default_rng(0).uniform(0, 1.5, 10):
         process = started("crackgis", "map", cards, "-o", out, "--workers", 2, "--progress", "json")
         next(line for line in process.stdout if b"Mapping surveys" in line)
         time.sleep(1.5 + pause_s)
-        if process.poll() is not None:
-            break
-        family = [process, *process.children(recursive=True)]
-        assert not [port for each in family for port in each.net_connections()]
+        if process.poll() is not None:  # the earlier runs had left it little to do
+            assert layer(out / "index.gpkg").equals(layer(archive.index))
+            shutil.rmtree(out)
+            steps.clear()
+            continue
+        family = [process]
+        with suppress(psutil.NoSuchProcess):  # it may be just ending
+            family += process.children(recursive=True)
+            assert not [port for each in family for port in each.net_connections()]
         process.kill()
         process.wait()
         wait_for(lambda: not any(map(alive, family)), 10)  # noqa: B023
         for path in out.glob("*.gpkg"):
             assert path.name != "index.gpkg" or len(layer(path, "surveys")) == 4
             assert "growth" in path.name or "index" in path.name or same_cracks(path, archive.index.parent / path.name)
-        for path in (tmp_path / "cache").glob("runs/*/photo*"):
+        for path in (tmp_path / "cache").glob("runs/*/photo*"):  # a step that was redone would be a new file
             assert steps.setdefault(path, path.stat().st_ino) == path.stat().st_ino
     assert layer(crackgis.map_survey(cards, out).index).equals(layer(archive.index))
     assert {path.name for path in out.iterdir()} == {path.name for path in archive.index.parent.iterdir()}

@@ -115,10 +115,9 @@ def write_index(
 
     for visits in structures:
         faces = {entry.plan.name: _faces(entry) for entry in visits if entry.status == "done"}
-        current = list(_current(visits, faces))
-        latest = {line[-1].plan.name for line in current}
-        add("surveys", [_row(e, faces.get(e.plan.name), e.plan.name in latest, before) for e in visits])
-        add("cracks", [row for line in current for row in _current_cracks(line)])
+        current = _current(visits, faces)
+        add("surveys", [_row(e, faces.get(e.plan.name), e.plan.name in current, before) for e in visits])
+        add("cracks", [row for rows in current.values() for row in rows])
         add("files", [_names(entry) | {"path": as_text(file)} for entry in visits for file in entry.plan.inputs])
     add("files", [{"path": as_text(file), "reason": as_text(reason)} for file, reason in left_out.items()])
     add("archive", [{"format_version": FORMAT_VERSION, "fingerprint": fingerprint}])
@@ -131,11 +130,11 @@ def _names(entry: Entry) -> Row:
     return {"structure": entry.plan.structure, "survey": entry.plan.name}
 
 
-def _row(
-    entry: Entry, faces: Mapping[str, shapely.Geometry] | None, current: bool, before: Mapping[str, str | None]
-) -> Row:
+def _row(entry: Entry, faces: list[Row] | None, current: bool, before: Mapping[str, str | None]) -> Row:
     done = entry.status == "done"
-    outline = shapely.union_all([*faces.values()]) if faces else entry.outline.buffer(_MARGIN_DEG, 2)
+    outline = (
+        shapely.union_all([face["footprint"] for face in faces]) if faces else entry.outline.buffer(_MARGIN_DEG, 2)
+    )
     row = _names(entry) | {
         "geometry": outline.convex_hull,
         "survey_date": entry.date,
@@ -168,25 +167,30 @@ def _in_degrees(entry: Entry, layer: str, without: Sequence[str], where: str = "
     return [row | {"geometry": geometry} for row, geometry in zip(rows, there, strict=True)]
 
 
-def _faces(entry: Entry) -> dict[str, shapely.Geometry]:
-    """The footprint of each kind of face."""
+def _faces(entry: Entry) -> list[Row]:
     rows = [row for row in _in_degrees(entry, "faces", ["thumbnail"]) if row["geometry"]]
-    return {
-        kind: shapely.union_all([r["geometry"].convex_hull.buffer(_MARGIN_DEG, 2) for r in rows if r["face"] == kind])
-        for kind in {row["face"] for row in rows}
-    }
+    return [row | {"footprint": row["geometry"].convex_hull.buffer(_MARGIN_DEG, 2)} for row in rows]
 
 
-def _current(visits: Sequence[Entry], faces: Mapping[str, Mapping[str, shapely.Geometry]]) -> Iterator[list[Entry]]:
-    """Surveys that could not be compared are all current, unless a later one shows most of the same faces."""
-    shown: dict[str, shapely.Geometry] = {}
+def _current(visits: Sequence[Entry], faces: Mapping[str, list[Row]]) -> dict[str, list[Row]]:
+    """The current cracks, by the surveys that no other follows. Of those, a later one supersedes what it shows."""
+    shown: list[Row] = []
+    current: dict[str, list[Row]] = {}
     lines = lineages([entry for entry in visits if entry.status == "done"])
     for line in sorted(lines, key=lambda line: line[-1].date or Date.min, reverse=True):
-        own = faces[line[-1].plan.name]
-        hidden = sum(part.intersection(shown[kind]).area for kind, part in own.items() if kind in shown)
-        if hidden <= sum(part.area for part in own.values()) / 2:
-            shown |= {kind: part.union(shown.get(kind, part)) for kind, part in own.items()}
-            yield line
+        cracks = [row for row in _current_cracks(line) if not any(_lies_on(row, face) for face in shown)]
+        if cracks or not current:
+            current[line[-1].plan.name] = cracks
+        shown += faces[line[-1].plan.name]
+    return current
+
+
+def _lies_on(crack: Row, face: Row) -> bool:
+    line = crack["geometry"]
+    if crack["face"] != face["face"] or line is None or line.intersection(face["footprint"]).length < line.length / 2:
+        return False
+    own_m, its_m = (shapely.get_coordinates(each["geometry"], include_z=True)[:, 2] for each in (crack, face))
+    return crack["face"] != "wall" or bool(its_m.min() <= own_m.mean() <= its_m.max())
 
 
 def _current_cracks(line: Sequence[Entry]) -> Iterator[Row]:
