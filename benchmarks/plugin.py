@@ -62,9 +62,9 @@ def analyse(photos: Path) -> None:
     row(f"{photos.name}, against the command", by_command, by_button, 3)
 
 
-def bare_layer() -> None:
+def bare_layer(styled: bool) -> None:
     layer = QgsVectorLayer(
-        f"{folder / 'many.gpkg'}|layername=cracks", "bare", "ogr", QgsVectorLayer.LayerOptions(False)
+        f"{folder / 'many.gpkg'}|layername=cracks", "bare", "ogr", QgsVectorLayer.LayerOptions(styled)
     )
     QgsProject.instance().addMapLayer(layer)
     iface.mapCanvas().setExtent(layer.extent())
@@ -84,6 +84,7 @@ with tempfile.TemporaryDirectory() as scratch:
     QgsSettings().setValue("crackgis/engine", ENGINE)
     dock = open_dock()
     print("| Work | Without the plugin, s | With it, × |\n|-|-|-|")
-    row("50,000 cracks opened and drawn, against an unstyled layer", bare_layer, whole_survey, 5)
+    row("50,000 cracks opened and drawn, against the layer as dragged in", lambda: bare_layer(True), whole_survey, 5)
+    row("the same, against it with no style", lambda: bare_layer(False), whole_survey, 5)
     for flight in sorted(folder.glob("* MP")):
         analyse(flight)

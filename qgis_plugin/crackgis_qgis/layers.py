@@ -21,6 +21,7 @@ from qgis.core import (
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
 )
+from qgis.PyQt.QtCore import Qt
 
 from .store import Store, file_of, loaded
 
@@ -58,7 +59,8 @@ def show(store: Store) -> QgsVectorLayer:
     for name, title, visible in (each for each in _LAYERS if each[0] in store.tables):
         layer = store.layer(name, title)
         if name == "cracks":
-            dress(layer, "face = 'deck'" if store.sql("SELECT 1 FROM faces WHERE face = 'deck'") else "true")
+            kinds = {kind for (kind,) in store.sql("SELECT face FROM faces")}
+            dress(layer, "face = 'deck'" if kinds > {"deck"} else "true")
         if name == main and not project.mapLayers():
             project.setCrs(layer.crs())
         add(layer, visible or name == main, name == main)
@@ -106,11 +108,13 @@ def _by_category(layer: QgsVectorLayer, in_view: str) -> None:
         return  # the user's own style
     values: list[Any] = [*(int(test[2]) for test in tests), -1, ""]
     categories = [QgsRendererCategory(value, rule.symbol().clone(), rule.label()) for value, rule in zip(values, rules)]
+    pen_mm = _PEN_MM if in_view == "true" else f"if({in_view}, {_PEN_MM}, 0.12)"
     for category in categories[:-2]:
         pen = category.symbol().symbolLayer(0)
-        pen.setDataDefinedProperty(
-            QgsSymbolLayer.Property.PropertyStrokeWidth, QgsProperty.fromExpression(f"if({in_view}, {_PEN_MM}, 0.12)")
-        )
+        pen.setDataDefinedProperty(QgsSymbolLayer.Property.PropertyStrokeWidth, QgsProperty.fromExpression(pen_mm))
+        # Round ones take a quarter of the time of drawing a large survey.
+        pen.setPenJoinStyle(Qt.PenJoinStyle.BevelJoin)
+        pen.setPenCapStyle(Qt.PenCapStyle.SquareCap)
     layer.setRenderer(QgsCategorizedSymbolRenderer(f"""if("review" = 'rejected', -1, {tests[0][0]})""", categories))
 
 
