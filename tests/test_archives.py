@@ -143,6 +143,16 @@ def test_a_second_run_does_nothing_but_bring_reviews_into_the_index(cards, archi
     assert run("map", cards, "-o", out)[0] == 0 and cache.file_facts(out.iterdir()) == stamps
 
 
+def test_a_visit_is_redone_when_an_earlier_one_arrives_and_not_when_that_leaves(cards, tmp_path, run):
+    new, out = sorted((cards / "new").glob("*.JPG")), tmp_path / "out"
+    assert run("map", *new, "-o", out, "--no-ortho")[0] == 0
+    assert "unchanged" not in run("map", *new, cards / "カード 1", "-o", out, "--no-ortho")[1]
+    assert set(layer(out / f"{SECOND}.gpkg", "changes").change) == {"stable"}
+    before = (out / f"{SECOND}.gpkg").read_bytes()
+    assert "unchanged" in run("map", *new, "-o", out, "--no-ortho")[1]
+    assert (out / f"{SECOND}.gpkg").read_bytes() == before
+
+
 def test_a_changed_survey_is_redone_with_its_reviews_and_a_failed_one_stops_no_other(photos, mosaic, tmp_path, run):
     command = "map", tmp_path, "-o", (out := tmp_path / "out"), "--workers", 1
     assert run(*command)[0] == 0

@@ -130,8 +130,10 @@ def _chain(
         )
         failure = None
         try:
-            entry.key = _key(entry.plan, parse_options(options), after)
+            entry.key = _key(entry.plan, parse_options(options))
             unchanged = before.get(entry.plan.name) == entry.key and entry.output.exists() and _whole(entry.output)
+            # An earlier visit that has gone, perhaps to other storage, changes nothing that was taken from it.
+            unchanged &= all(each.unchanged for each in after)
         except InputError as error:
             failure, unchanged = str(error), False
         if failure is None and (not unchanged or options.get("overwrite")):
@@ -164,7 +166,7 @@ def _whole(output: Path) -> bool:
     return stored_survey(output) is not None and all(image.exists() for image in own_images(output))
 
 
-def _key(survey: Planned, options: Options, earlier: Sequence[Entry]) -> str:
+def _key(survey: Planned, options: Options) -> str:
     """Without our version or default model: an upgrade must not redo surveys that may have been signed."""
     standard = load_standard(options.standard)
     files = [*survey.inputs, *filter(None, (options.poses, options.surface))]
@@ -175,6 +177,5 @@ def _key(survey: Planned, options: Options, earlier: Sequence[Entry]) -> str:
             options.model and checked_model(options.model, options.tiling).version,
             [standard.text, standard.material, options.structure],
             options.bridge and options.bridge.is_file() and content_digest(options.bridge),
-            [entry.key for entry in earlier],
         ]
     )

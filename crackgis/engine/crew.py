@@ -1,6 +1,7 @@
 """Where whole surveys run: in this process, in several, or on a Dask cluster. Only paths are sent."""
 
 import os
+import signal
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
@@ -118,6 +119,8 @@ def _environments(device: str, cores: int) -> list[dict[str, str]]:
 def _die_with(parent_pid: int) -> None:
     """An orphan would hold its survey's lock against the run that resumes it."""
     import psutil
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends us, with one message
 
     def watch() -> None:
         try:
