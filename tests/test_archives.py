@@ -140,6 +140,7 @@ def test_a_second_run_does_nothing_but_bring_reviews_into_the_index(cards, archi
         len(layer(out / "index.gpkg")) == len(layer(archive.index)) - 1 and len(layer(out / "index.gpkg", "mine")) == 4
     )
     stamps = cache.file_facts(out.iterdir())
+    (out / f".{FIRST}.gpkg.draft").mkdir()  # as a run leaves it that is killed at its very end
     assert run("map", cards, "-o", out)[0] == 0 and cache.file_facts(out.iterdir()) == stamps
 
 

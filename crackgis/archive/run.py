@@ -19,7 +19,7 @@ from crackgis.archive.summary import Archive
 from crackgis.assessment.standard import load_standard
 from crackgis.engine.cache import content_digest, digest, file_facts
 from crackgis.engine.crew import Chain, run_chains
-from crackgis.engine.drafts import drafts_for
+from crackgis.engine.drafts import drafts_for, sweep
 from crackgis.engine.mapping import UNSEEN_OUTPUT, Visit, map_on_worker, own_images
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.tasks import Progress
@@ -75,6 +75,7 @@ def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress
         report()
         run_chains([_chain(visits, given, before, report) for visits in structures.values()], options, progress)
         write_index(index, drafts / INDEX_NAME, list(structures.values()), before, left_out, standard)
+    sweep(folder)
     return Archive(index, None, entries, left_out)
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -26,3 +26,10 @@ def drafts_for(output: Path) -> Iterator[Path]:
             yield drafts
         finally:
             shutil.rmtree(drafts, ignore_errors=True)
+
+
+def sweep(folder: Path) -> None:
+    """Removes the drafts of runs that were killed just after they had published."""
+    for drafts in folder.glob(".*.gpkg.draft"):
+        with suppress(InputError), drafts_for(drafts.with_name(drafts.stem[1:])):
+            pass

@@ -1,6 +1,5 @@
 """A face's pictures: the Cloud Optimized GeoTIFF, and the reduced copy kept inside the GeoPackage."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -77,6 +76,6 @@ def write_cog(path: Path, grid: MosaicGrid, tiles: Iterator[Tile], threads: int)
             plain, path, driver="COG", compress="jpeg", quality=88, overview_resampling="average",
             overview_compress="jpeg", bigtiff="if_safer", num_threads=threads,
         )  # fmt: skip
-    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as written:
+    with rasterio.open(path) as written:
         written.read(window=Window(grid.width - 1, grid.height - 1, 1, 1), masked=True)  # the file's last bytes
     plain.unlink()
