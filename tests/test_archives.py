@@ -12,6 +12,7 @@ from pathlib import Path
 import geopandas
 import numpy as np
 import psutil
+import pyproj
 import pytest
 import shapely
 from PIL import Image
@@ -23,6 +24,8 @@ from crackgis.archive.index import Entry, write_index
 from crackgis.archive.plan import Planned
 from crackgis.assessment.standard import load_standard
 from crackgis.engine import cache, mapping
+from crackgis.geometry import frames
+from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.simulation.flight import write_flight
 from tests.drawn_survey import crack, survey
 from tests.helpers import SMALL_FLIGHT, layer, resaved, retag, sql
@@ -339,3 +342,17 @@ def test_the_cache_is_bounded_and_cleared_but_not_under_a_live_run(tmp_path, run
     with cache.output_lock(cache.digest("3.gpkg")):
         assert run("clear-cache")[0] == 0
     assert [each.folder.exists() for each in runs] == [False, False, False, True, False]
+
+
+def test_outlines_are_placed_without_asking_a_server_for_grids(tmp_path):
+    geopandas.GeoDataFrame({"name": ["Mill"]}, geometry=[shapely.box(0, 0, 9, 9)], crs=3857).to_file(
+        tmp_path / "b.gpkg"
+    )
+    frames._cached_transformer.cache_clear()
+    pyproj.network.set_network_enabled(True)  # this CRS needs no grid, so nothing is fetched either way
+    try:
+        outline = BridgeFile(tmp_path / "b.gpkg", several=True).outlines["Mill"]
+        assert not pyproj.network.is_network_enabled()
+    finally:
+        pyproj.network.set_network_enabled(False)
+    assert outline.bounds == pytest.approx((0, 0, 8.085e-5, 8.085e-5), abs=1e-8)

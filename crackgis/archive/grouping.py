@@ -139,9 +139,14 @@ def _place(site: Sequence[Item]) -> str:
     return f"{abs(latitude):.4f}{'NS'[latitude < 0]}_{abs(longitude):.4f}{'EW'[longitude < 0]}"
 
 
+def file_stem(name: str) -> str:
+    """Safe as a file's name on any system."""
+    return re.sub(r"[^\w. -]", "_", name).strip(". ")[:70]
+
+
 def _unused(wanted: str, taken: set[str]) -> str:
-    """Safe as a file's name on any system, where letter case may not tell two apart."""
-    stem = re.sub(r"[^\w. -]", "_", wanted).strip(". ")[:70]
+    """Letter case does not tell two files apart on every system."""
+    stem = file_stem(wanted)
     name = next(name for n in count(1) if (name := stem + f"_{n}" * (n > 1)).casefold() not in taken)
     taken.add(name.casefold())
     return name

@@ -4,10 +4,9 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date as Date
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pyproj
 import shapely
 
 from crackgis.archive.plan import Planned
@@ -15,12 +14,13 @@ from crackgis.assessment.standard import Standard
 from crackgis.engine.cache import digest, file_facts
 from crackgis.errors import InputError
 from crackgis.files import as_text, publish
-from crackgis.geometry.frames import WGS84
+from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.outputs.geopackage import (
     append_rows,
     create_layer,
     has_layer,
     layer_crs,
+    moved,
     provenance,
     query,
     read_layer,
@@ -157,13 +157,11 @@ def _row(entry: Entry, faces: list[Row] | None, current: bool, before: Mapping[s
     return row
 
 
-def _in_degrees(entry: Entry, layer: str, without: Sequence[str], where: str = "1") -> list[Row]:
-    rows, crs = read_layer(entry.output, layer, None, without, (where,))[0], layer_crs(entry.output, layer)
+def _in_degrees(entry: Entry, layer: str, without: Sequence[str]) -> list[Row]:
+    rows, crs = read_layer(entry.output, layer, None, without)[0], layer_crs(entry.output, layer)
     if crs.geodetic_crs is None:  # a site's own grid is nowhere on the globe
         return [row | {"geometry": None} for row in rows]
-    move = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform
-    shapes = shapely.force_3d(np.array([row["geometry"] for row in rows], object))
-    there = shapely.transform(shapes, lambda xyz: np.column_stack([*move(*xyz.T[:2]), xyz[:, 2]]), include_z=True)
+    there = moved(rows, partial(LocalFrame(crs).to_map, crs=WGS84))
     return [row | {"geometry": geometry} for row, geometry in zip(rows, there, strict=True)]
 
 

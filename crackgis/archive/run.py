@@ -1,6 +1,5 @@
 """`map ARCHIVE -o DIR`: every survey of a tree or a plan, each structure's in the order of their dates."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Any
 import shapely
 
 from crackgis.archive.catalogue import Item, catalogue
-from crackgis.archive.grouping import group
+from crackgis.archive.grouping import file_stem, group
 from crackgis.archive.index import INDEX_NAME, Entry, lineages, read_index, write_index
 from crackgis.archive.plan import PLAN_NAME, Planned, read_plan, write_plan
 from crackgis.archive.summary import Archive
@@ -49,7 +48,7 @@ def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress
         if len(paths) == 1 and paths[0].suffix.lower() == ".toml":
             surveys, items = _from_plan(paths[0], folder, options, progress)
         else:
-            items = catalogue(_files(paths, folder), folder / INDEX_NAME, options.input_crs, progress)
+            items = catalogue(_files(paths, folder), index, options.input_crs, progress)
             outlines = BridgeFile(options.bridge, several=True).outlines if options.bridge else {}
             surveys = group(list(items.values()), outlines, earlier_names)
             surveys = [replace(s, options=s.options | {"bridge": given["bridge"]}) if s.options else s for s in surveys]
@@ -146,7 +145,7 @@ def _chain(
         report()
 
     for n, line in enumerate((line for line in lineages(earlier) if len(line) > 1), 1):
-        stem = re.sub(r"[^\w. -]", "_", line[0].plan.structure).strip(". ")[:70]
+        stem = file_stem(line[0].plan.structure)
         growth, surveys = line[0].output.with_name(f"{stem}.growth{n if n > 1 else ''}.gpkg"), [e.output for e in line]
         stored = stored_track(growth) if growth.exists() else None
         fresh = stored and all(e.unchanged for e in line) and all(_older(survey, growth) for survey in surveys)

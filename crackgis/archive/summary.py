@@ -1,10 +1,10 @@
 """What became of an archive, in numbers and in plain words."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from crackgis.archive.index import Entry
+from crackgis.inputs.survey import commonest_reasons
 from crackgis.outputs.schema import Row
 from crackgis.outputs.summary import counted
 
@@ -40,10 +40,8 @@ def in_words(archive: Archive) -> str:
         state = "unchanged" if entry.unchanged else "FAILED" if entry.status == "failed" else entry.status
         lines.append(f"  {entry.plan.name}: {what}, {state}" + (f". {entry.message}" if entry.message else ""))
     if archive.left_out:
-        first_with = {reason: path for path, reason in reversed(archive.left_out.items())}
         lines.append(f"In no survey: {counted(len(archive.left_out), 'file')}")
-        for reason, times in Counter(archive.left_out.values()).most_common(_MOST_REASONS):
-            lines.append(f"  {first_with[reason]}{f' and {times - 1:,} more' * (times > 1)}: {reason}")
+        lines += commonest_reasons(archive.left_out, _MOST_REASONS)
     if archive.plan:
         return "\n".join([*lines, f"The plan is {archive.plan}. Edit it if need be, and give it to map as the input."])
     return "\n".join([*lines, f"Open {archive.index} in QGIS. Review each survey in its own GeoPackage."])

@@ -9,12 +9,13 @@ from rasterio.windows import Window
 
 from crackgis.assessment.standard import load_standard
 from crackgis.engine.judging import judge
-from crackgis.engine.mapping import PathLike, gathered, input_paths
+from crackgis.engine.mapping import gathered, input_paths
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orientation import orient
 from crackgis.engine.pairing import Pairing
-from crackgis.engine.tasks import Progress, Workers, local_workers
+from crackgis.engine.tasks import Progress, Workers, local_workers, silent
 from crackgis.errors import InputError, file_errors_explained
+from crackgis.files import PathLike
 from crackgis.geometry.coverage import smallest_crack_mm
 from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, read_window
 from crackgis.inputs.survey import SurveyInputs
@@ -31,7 +32,7 @@ def check(inputs: PathLike | Iterable[PathLike], *, progress: Progress | None = 
         survey = gathered(paths, parsed)
         if survey.orthomosaic and not survey.photos:
             return _of_orthomosaic(open_orthomosaic(survey.orthomosaic, parsed.input_crs))
-        with local_workers(parsed.workers, progress or (lambda stage, done, total: None)) as workers:
+        with local_workers(parsed.workers, progress or silent) as workers:
             return _of_flight(survey, parsed, workers)
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -43,7 +43,7 @@ def run_chains(chains: Sequence[Chain], options: Options, progress: Progress) ->
                 _, chain = running.pop(future)
                 try:
                     failure = future.result()
-                except (Exception, CancelledError) as error:
+                except Exception as error:
                     failure = f"{_LOST} ({type(error).__name__})"
                 try:
                     ready.insert(0, (chain, chain.send(failure)))

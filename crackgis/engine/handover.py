@@ -1,6 +1,5 @@
 """`report` and `export`. Both grade the survey afresh in memory, so they follow a review at once."""
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import shapely
 
 from crackgis.engine.regrading import assessed
 from crackgis.errors import InputError, file_errors_explained
-from crackgis.files import publishing
+from crackgis.files import PathLike, publishing
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.outputs.geopackage import layer_crs, moved, read_layer, stored_survey, stored_track
 from crackgis.outputs.growth_summary import read_growth
@@ -16,7 +15,6 @@ from crackgis.outputs.schema import LAYERS
 from crackgis.outputs.stored import stored_faces
 from crackgis.outputs.tables import write_csv, write_geojson
 
-PathLike = str | os.PathLike[str]
 _OUR_PAGE = b'<meta name="generator" content="crackgis">'
 _TABLES = ("cracks", "changes", "quantities", "photos")
 

@@ -24,9 +24,9 @@ from crackgis.engine.notes import cautions
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
 from crackgis.engine.regrading import rewrite, stored_standard
-from crackgis.engine.tasks import Progress, local_workers
+from crackgis.engine.tasks import Progress, local_workers, silent
 from crackgis.errors import InputError, NothingInCommon, file_errors_explained
-from crackgis.files import publish
+from crackgis.files import PathLike, publish
 from crackgis.growth.epoch import Epoch, read_epoch
 from crackgis.growth.inheritance import check_order, inherit
 from crackgis.inputs.bridge_file import BridgeFile
@@ -49,7 +49,6 @@ from crackgis.segmentation.segmenter import checked_model
 if TYPE_CHECKING:
     from crackgis.archive.summary import Archive
 
-PathLike = str | os.PathLike[str]
 UNSEEN_OUTPUT = "{} was written where this machine cannot see it. Choose a folder that the workers share with it."
 
 
@@ -92,28 +91,25 @@ def map_survey(
     Returns a `Summary`, or with `dry_run` the `Plan`; if the output is a folder, an `Archive`. Raises `InputError`
     for a mistake that the user can put right.
     """
-    paths, target, report = input_paths(inputs), Path(output).resolve(), progress or _silent
+    paths, target, report = input_paths(inputs), Path(output).resolve(), progress or silent
     with file_errors_explained(output):
         if target.suffix.lower() != ".gpkg" and (target.is_dir() or not target.suffix[1:].isalpha()):
             from crackgis.archive.run import map_archive
 
             return map_archive(paths, target, options, report, dry_run)
-        plan = _plan(paths, target, parse_options(options))
+        parsed = parse_options(options)
+        plan = _plan(paths, target, parsed)
         if dry_run:
             return plan
         if plan.options.scheduler and not plan.already_done:
-            run_chains([_on_cluster(paths, target, parse_options(options), report)], plan.options, report)
+            run_chains([_on_cluster(paths, target, parsed, report)], plan.options, report)
         else:
             _carry_out(plan, report, on_check)
     return read_summary(plan.output, plan.already_done)
 
 
 def map_on_worker(paths: list[Path], output: Path, options: dict[str, Any], visit: Visit | None, cores: int) -> None:
-    _carry_out(_plan(paths, output, parse_options(options | {"workers": cores}), visit), _silent, None)
-
-
-def _silent(stage: str, done: int, total: int) -> None:
-    pass
+    _carry_out(_plan(paths, output, parse_options(options | {"workers": cores}), visit), silent, None)
 
 
 def _on_cluster(paths: list[Path], output: Path, options: Options, progress: Progress) -> Chain:

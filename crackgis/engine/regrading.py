@@ -1,6 +1,5 @@
 """`regrade`: assessing a stored survey again, after a review or by another standard or bridge."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -11,15 +10,13 @@ from crackgis.assessment.standard import Standard, load_standard, parse_standard
 from crackgis.engine.cache import content_digest
 from crackgis.engine.drafts import drafts_for
 from crackgis.errors import file_errors_explained
-from crackgis.files import publish
+from crackgis.files import PathLike, publish
 from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.outputs.geopackage import refuse_if_open, write_geopackage
 from crackgis.outputs.schema import FORMAT_VERSION, Row
 from crackgis.outputs.stored import Stored, read_stored
 from crackgis.outputs.styles import style_rows
 from crackgis.outputs.summary import Summary, read_summary
-
-PathLike = str | os.PathLike[str]
 
 
 def stored_standard(stored: Stored) -> Standard:

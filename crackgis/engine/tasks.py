@@ -17,6 +17,10 @@ Progress = Callable[[str, int, int], None]  # stage, tasks done, tasks in all
 _MOST_DEFAULT_WORKERS = 8  # each holds a decoded photo and a network
 
 
+def silent(stage: str, done: int, total: int) -> None:
+    """The progress of a run that nobody watches."""
+
+
 def task(work: Callable[..., Any], *fixed: Any, after: Sequence[Delayed] = ()) -> Delayed:
     """`work(*fixed, *results of after)`. Binding `fixed` first keeps Dask from searching through it for tasks."""
     return delayed(partial(work, *fixed), pure=False, traverse=False)(*after)

@@ -12,15 +12,13 @@ import crackgis
 from crackgis.engine.cache import digest, file_facts
 from crackgis.engine.drafts import drafts_for
 from crackgis.errors import InputError, file_errors_explained
-from crackgis.files import publish, relative
+from crackgis.files import PathLike, publish, relative
 from crackgis.growth.comparison import Comparison, compare
 from crackgis.growth.epoch import Epoch, missing_cracks, read_epoch
 from crackgis.outputs.geopackage import moved, refuse_if_open, stored_track, write_geopackage
 from crackgis.outputs.growth_summary import Growth, read_growth
 from crackgis.outputs.schema import FORMAT_VERSION, Layers
 from crackgis.outputs.styles import style_rows
-
-PathLike = str | os.PathLike[str]
 
 
 def track(surveys: Iterable[PathLike], output: PathLike, *, overwrite: bool = False) -> Growth:

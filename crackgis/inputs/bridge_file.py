@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +113,7 @@ class BridgeFile:
         shapes = []
         for crs, geometry, _, where in features:
             if crs is not None and crs.geodetic_crs is not None:
-                geometry = shapely.transform(geometry, _to_degrees(crs), interleaved=False)
+                geometry = shapely.transform(geometry, partial(LocalFrame(crs).to_map, crs=WGS84))
             if crs is None or crs.geodetic_crs is None or not (np.abs(geometry.bounds) <= (180, 90, 180, 90)).all():
                 raise self._error(f"{where} cannot be placed on the globe. Save the file with its coordinate system")
             shapes.append(shapely.make_valid(geometry))
@@ -197,11 +197,6 @@ class BridgeFile:
         except ValueError:
             raise self._error(f"{field} '{value}' of {where} is not a number. Give metres, such as 12.5") from None
         return number if math.isfinite(number) else None
-
-
-@cache
-def _to_degrees(crs: pyproj.CRS) -> Any:
-    return pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform
 
 
 def _plain(text: object) -> str:

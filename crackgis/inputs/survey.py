@@ -85,15 +85,19 @@ def gather(inputs: Sequence[Path], pose_file: PoseFile | None = None) -> SurveyI
     return survey
 
 
-def nothing_usable(inputs: Sequence[Path], skipped: dict[str, str]) -> InputError:
+def commonest_reasons(skipped: dict[str, str], most: int) -> list[str]:
+    """A line for each, which names its first file."""
     first_with = {reason: name for name, reason in reversed(skipped.items())}
-    causes = [
+    return [
         f"  {first_with[reason]}{f' and {count - 1} more' if count > 1 else ''}: {reason}"
-        for reason, count in Counter(skipped.values()).most_common(5)
+        for reason, count in Counter(skipped.values()).most_common(most)
     ]
+
+
+def nothing_usable(inputs: Sequence[Path], skipped: dict[str, str]) -> InputError:
     where = str(inputs[0]) + (" and the other inputs" if len(inputs) > 1 else "")
     remedy = "Give the original, geotagged JPEGs from the card, their poses with --poses, or an orthomosaic."
-    return InputError("\n".join([f"{where}: nothing usable to map.", *causes, remedy]))
+    return InputError("\n".join([f"{where}: nothing usable to map.", *commonest_reasons(skipped, 5), remedy]))
 
 
 def visible_photo(path: Path) -> Photo:
