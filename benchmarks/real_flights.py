@@ -15,7 +15,7 @@ from crackgis.engine.options import parse_options
 from crackgis.engine.orientation import orient
 from crackgis.engine.outcomes import photo_rows
 from crackgis.engine.pairing import Pairing
-from crackgis.engine.tasks import local_workers
+from crackgis.engine.tasks import survey_workers
 from crackgis.geometry.frames import parse_crs
 
 FLIGHTS = Path(__file__).parents[2] / "shared/data/uav/flights"
@@ -25,7 +25,7 @@ ANSWERS = {"p4rtk_road": "opensfm/reconstruction.json", "p3_brighton": "odm_repo
 def oriented(folder: Path, **given: Path):
     options = parse_options(given)
     inputs = gathered([folder / "images"], options)
-    with local_workers(None, lambda *_: None) as workers:
+    with survey_workers(None, lambda *_: None) as workers:
         result = orient(inputs, options, Pairing(list(inputs.photos.values()), workers, use_filter=True))
     return result, np.array([row.range_m for row in photo_rows(inputs, result, {})])
 

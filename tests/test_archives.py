@@ -322,7 +322,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_cracks(cards, archive, mos
 def test_a_scheduler_that_has_gone_is_named(mosaic, tmp_path, run, monkeypatch):
     import socket
 
-    monkeypatch.setattr("crackgis.engine.crew._CONNECT_S", 0.3)
+    monkeypatch.setattr("crackgis.engine.cluster._CONNECT_S", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -11,8 +11,7 @@ import fiona
 import pytest
 
 import crackgis
-from crackgis.engine import flight as flight_engine
-from crackgis.engine import mapping
+from crackgis.engine import mapping, second_pass
 from tests.helpers import layer, resaved, sql
 
 
@@ -118,8 +117,8 @@ def test_a_newer_format_is_not_overwritten(mosaic, done, run):
 
 
 def test_a_stopped_run_leaves_nothing_and_resumes(flight, tmp_path, monkeypatch):
-    decode, decoded = flight_engine.decode, []
-    monkeypatch.setattr(flight_engine, "decode", lambda photo: decoded.append(photo.path) or decode(photo))
+    decode, decoded = second_pass.decode, []
+    monkeypatch.setattr(second_pass, "decode", lambda photo: decoded.append(photo.path) or decode(photo))
 
     def stop(stage, done, total):
         if stage == "Finding cracks" and done == 3:

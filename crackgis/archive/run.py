@@ -19,7 +19,7 @@ from crackgis.assessment.standard import load_standard
 from crackgis.engine.cache import content_digest, digest, file_facts
 from crackgis.engine.crew import Chain, run_chains
 from crackgis.engine.drafts import drafts_for, sweep
-from crackgis.engine.mapping import UNSEEN_OUTPUT, Visit, map_on_worker, own_images
+from crackgis.engine.mapping import Visit, map_on_worker, own_images
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.tasks import Progress
 from crackgis.engine.tracking import track
@@ -30,6 +30,7 @@ from crackgis.outputs.geopackage import refuse_if_open, stored_survey, stored_tr
 from crackgis.segmentation.segmenter import checked_model
 
 MAX_FILES = 2_000_000
+_UNSEEN_OUTPUT = "{} was written where this machine cannot see it. Choose a folder that the workers share with it."
 
 
 def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress: Progress, dry_run: bool) -> Archive:
@@ -139,7 +140,7 @@ def _chain(
         if failure is None and (not unchanged or options.get("overwrite")):
             visit = Visit([each.output for each in reversed(after)], may_replace=entry.plan.name in before)
             failure, unchanged = (yield partial(map_on_worker, entry.plan.inputs, entry.output, options, visit)), False
-            failure = failure or (None if entry.output.exists() else UNSEEN_OUTPUT.format(entry.output))
+            failure = failure or (None if entry.output.exists() else _UNSEEN_OUTPUT.format(entry.output))
         entry.status, entry.message, entry.unchanged = "failed" if failure else "done", failure, unchanged
         earlier += [] if failure else [entry]
         report()

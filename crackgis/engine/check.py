@@ -13,7 +13,7 @@ from crackgis.engine.mapping import gathered, input_paths
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orientation import orient
 from crackgis.engine.pairing import Pairing
-from crackgis.engine.tasks import Progress, Workers, local_workers, silent
+from crackgis.engine.tasks import Progress, Workers, silent, survey_workers
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike
 from crackgis.geometry.coverage import smallest_crack_mm
@@ -32,7 +32,7 @@ def check(inputs: PathLike | Iterable[PathLike], *, progress: Progress | None = 
         survey = gathered(paths, parsed)
         if survey.orthomosaic and not survey.photos:
             return _of_orthomosaic(open_orthomosaic(survey.orthomosaic, parsed.input_crs))
-        with local_workers(parsed.workers, progress or silent) as workers:
+        with survey_workers(parsed.workers, progress or silent) as workers:
             return _of_flight(survey, parsed, workers)
 
 

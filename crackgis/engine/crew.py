@@ -1,4 +1,4 @@
-"""Where whole surveys run: in this process, in several, or on a Dask cluster. Only paths are sent."""
+"""Where an archive's surveys run: in this process, in several, or on a Dask cluster. Only paths are sent."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import crackgis
+from crackgis.engine.cluster import WAITING, connected, require_version
 from crackgis.engine.options import Options
 from crackgis.engine.tasks import Progress, default_cores
 from crackgis.errors import InputError, file_errors_explained
@@ -19,7 +20,6 @@ Work = Callable[[int], object]  # takes the cores that it may use
 Chain = Generator[Work, str | None, None]  # work in order; each is answered with why it failed, or None
 Seats = Callable[[], dict[str, tuple[Executor, int]]]  # the workers that there are now, with their cores
 
-_CONNECT_S = 10
 _LOST = "Its worker stopped, perhaps for lack of memory. Run the same command again, with fewer --workers."
 _ONE_AT_A_TIME = threading.Lock()  # a lost worker's survey may be sent to one that is busy
 
@@ -34,7 +34,7 @@ def run_chains(chains: Sequence[Chain], options: Options, progress: Progress) ->
         while ready or running:
             busy, present = {seat for seat, _ in running.values()}, seats()
             if not present:
-                progress("Waiting for the cluster's workers", 0, 1)
+                progress(WAITING, 0, 1)
             for seat in sorted(present.keys() - busy)[: len(ready)]:
                 (chain, work), (executor, cores) = ready.pop(0), present[seat]
                 running[executor.submit(_attempt, work, cores, crackgis.__version__)] = seat, chain
@@ -52,9 +52,8 @@ def run_chains(chains: Sequence[Chain], options: Options, progress: Progress) ->
 
 
 def _attempt(work: Work, cores: int, version: str) -> str | None:
-    if version != crackgis.__version__:
-        return f"A worker has crackgis {crackgis.__version__}, and this machine {version}. Install the same on both."
     try:
+        require_version(version)
         with _ONE_AT_A_TIME, file_errors_explained("The output"):
             work(cores)
     except InputError as error:
@@ -133,21 +132,5 @@ def _die_with(parent_pid: int) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Seats]:
-    from distributed import Client
-
-    remedy = "Check that `dask scheduler` runs there, or leave out --scheduler. The same command resumes."
-    try:
-        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"--scheduler {address}: cannot connect ({error}). {remedy}") from None
-
-    def seats() -> dict[str, tuple[Executor, int]]:
-        try:
-            threads = client.nthreads()
-        except Exception:  # Dask raises several kinds, by how far the closing has got
-            raise InputError(f"--scheduler {address}: the connection was lost. {remedy}") from None
-        to = partial(client.get_executor, pure=False, allow_other_workers=True)
-        return {worker: (to(workers=[worker]), cores) for worker, cores in threads.items()}
-
-    with client:
-        yield seats
+    with connected(address) as cluster:
+        yield lambda: {worker: (cluster.executor(worker), cores) for worker, cores in cluster.threads().items()}

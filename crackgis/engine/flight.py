@@ -1,12 +1,12 @@
 """The graph for a flight: after orientation, one task a photo, then the cracks and the faces' images."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from crackgis.arrays import Array, norm
+from crackgis.arrays import Array
 from crackgis.engine import imagery
 from crackgis.engine.job import Job
 from crackgis.engine.judging import judge
@@ -14,29 +14,23 @@ from crackgis.engine.notes import flight_notes, scale_source
 from crackgis.engine.orientation import Orientation, orient
 from crackgis.engine.outcomes import coverage, photo_rows
 from crackgis.engine.pairing import Pairing
-from crackgis.engine.search import conclude, search
+from crackgis.engine.search import conclude
+from crackgis.engine.second_pass import Share, work_on
 from crackgis.engine.tasks import task
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.structure import Surface, cast
-from crackgis.geometry.views import View, ViewPlan
+from crackgis.geometry.structure import Surface
 from crackgis.inputs.orthomosaic import Orthomosaic
-from crackgis.inputs.pixels import decode
-from crackgis.measurement.blur import blur_at
-from crackgis.measurement.sighting import NEIGHBOURS_PX
 from crackgis.outputs.check_report import Check
 from crackgis.records import Crack, MappedFace, Sighting, Survey
-from crackgis.segmentation.tiling import BLOCK_PX, block_shape
-
-_GRAZING_COSINE = np.cos(np.radians(75))
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Worked:
     """What one photo gave, by face."""
 
-    sightings: list[Sighting] = field(default_factory=list)
-    tiles: dict[int, list[imagery.TileKey]] = field(default_factory=dict)
-    blur_px: dict[int, Array] = field(default_factory=dict)  # at each searched cell
+    sightings: list[Sighting]
+    tiles: dict[int, list[imagery.TileKey]]
+    blur_px: dict[int, Array]  # at each searched cell
 
 
 def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
@@ -55,8 +49,8 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
     frame.check_output(crs)
     canvases = imagery.canvases(job, plans, frame, crs, backdrop)
 
-    steps = {i: partial(_work_on_photo, job, oriented, canvases, i) for i in placement.placed}
-    results = job.workers.compute("Finding cracks", [task(job.cache.once, f"photo{i}", s) for i, s in steps.items()])
+    steps = {i: partial(_second_pass, job, oriented, canvases, i) for i in placement.placed}
+    results = job.workers.spread("Finding cracks", [task(job.cache.once, f"photo{i}", s) for i, s in steps.items()])
     worked: dict[int, _Worked] = dict(zip(steps, results, strict=True))
     cracks, *coverages = job.workers.compute(
         "Measuring",
@@ -96,33 +90,13 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
     )
 
 
-def _blur_by_face(picture: Array, views: Mapping[int, View], plans: Sequence[ViewPlan]) -> dict[int, Array]:
-    """At each cell that is searched."""
-    spots = {
-        n: plans[n].surface.face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()
-    }
-    return {n: blur_at(picture, np.nan_to_num(views[n].camera.project(world))) for n, world in spots.items()}
-
-
-def _work_on_photo(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas], index: int) -> _Worked:
-    """The only full decode of this photo."""
+def _second_pass(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas], index: int) -> _Worked:
     views, (name, photo) = oriented.views_of(index), list(job.inputs.photos.items())[index]
-    if not any(view.search.any() or view.paint.any() for view in views.values()):
-        return _Worked()
-    rgb, camera = decode(photo), oriented.placement.placed[index].camera
-    tiles = imagery.paint(job, canvases, f"patches{index}", rgb, views)
-    blur_px = _blur_by_face(rgb, views, oriented.plans)
-    if not blur_px:
-        return _Worked([], tiles)
-
-    surfaces, shape = {n: oriented.plans[n].surface for n in views}, block_shape(photo.height, photo.width)
-    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
-    which, uv, _ = cast(list(surfaces.values()), camera.centre, camera.rays(middles))
-    wanted = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(views.values())], axis=0)
-    gsd_mm = min(views[n].gsd_mm for n in blur_px)
-    sightings = search(name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), job.options)
-    typical_px, scale_sigma = float(np.median(np.concatenate([*blur_px.values()]))), oriented.scale_sigma_of(index)
-    return _Worked([replace(seen, blur_px=typical_px, scale_sigma=scale_sigma) for seen in sightings], tiles, blur_px)
+    camera, scale_sigma = oriented.placement.placed[index].camera, oriented.scale_sigma_of(index)
+    surfaces = {n: replace(oriented.plans[n].surface, obstructed={}) for n in views}
+    share = Share(name, photo, camera, scale_sigma, views, surfaces, {n: canvases[n].grid for n in views})
+    found = job.workers.anywhere(partial(work_on, share, job.options), photo.path)
+    return _Worked(found.sightings, imagery.keep(job, f"patches{index}", found.patches), found.blur_px)
 
 
 def _in_photo(crack: Crack, camera: Camera) -> list[Array]:
@@ -134,16 +108,3 @@ def _off_face(crack: Crack, surface: Surface) -> bool:
     """On a rim, what two photos do not put in the same place is behind the face or in front of it."""
     on_rim = surface.cells.look_up(surface.rim, surface.face.to_face(crack.widths_at)[:, :2])
     return bool(on_rim.mean() > 0.8 and crack.seen_twice < 0.75)
-
-
-def _lift(camera: Camera, surfaces: Mapping[int, Surface], pixels: Array) -> tuple[Array, Array]:
-    rays = camera.rays((pixels + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
-    which, world = cast(list(surfaces.values()), camera.centre, rays[0])[0], np.full(rays.shape, np.nan)
-    for k, face in enumerate(surface.face for surface in surfaces.values()):
-        uv = face.intersect(camera.centre, rays[:, which == k].reshape(-1, 3))
-        world[:, which == k] = face.to_world(uv).reshape(3, -1, 3)
-        # So oblique a view shows a crack's side and not its depth.
-        back = camera.centre - world[0, which == k]
-        grazing = (back * face.normals(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
-        world[:, np.flatnonzero(which == k)[grazing]] = np.nan
-    return np.array([*surfaces, -1])[which], world

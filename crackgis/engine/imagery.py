@@ -76,16 +76,11 @@ def canvases(
     return result
 
 
-def paint(
-    job: Job, all_canvases: Sequence[Canvas], step: str, rgb: Array, views: Mapping[int, View]
-) -> dict[int, list[TileKey]]:
+def keep(job: Job, step: str, patches: Mapping[int, list[Patch]]) -> dict[int, list[TileKey]]:
     """A photo's patches stay on disk until the images are drawn. Returns the tiles that it has on each face."""
-    tiles = {}
-    for n, view in views.items():
-        if patches := warp(rgb, view, all_canvases[n].grid, all_canvases[n].plan.surface):
-            job.cache.save(f"{step}-{n}", patches)
-            tiles[n] = [(patch.row, patch.column) for patch in patches]
-    return tiles
+    for n, own in patches.items():
+        job.cache.save(f"{step}-{n}", own)
+    return {n: [patch.tile for patch in own] for n, own in patches.items()}
 
 
 def draw(
@@ -102,7 +97,9 @@ def draw(
 
     def repaint(i: int) -> dict[int, list[TileKey]]:
         coarse = all(1000 * all_canvases[n].grid.gsd_m > 1.7 * view.gsd_mm for n, view in again[i].items())
-        return paint(job, all_canvases, f"over{i}", decode(photos[i], 2 if coarse else 1), again[i])
+        rgb = decode(photos[i], 2 if coarse else 1)
+        patches = {n: warp(rgb, v, all_canvases[n].grid, all_canvases[n].plan.surface) for n, v in again[i].items()}
+        return keep(job, f"over{i}", patches)
 
     over = dict(
         zip(again, job.workers.compute("Moving seams off cracks", [task(repaint, i) for i in again]), strict=True)
@@ -115,7 +112,7 @@ def draw(
             _draw,
             job,
             canvas,
-            _tiles(job, canvas.grid, {f"{s}-{n}": keys[n] for s, keys in layers.items() if n in keys}),
+            _tiles(job, {f"{s}-{n}": keys[n] for s, keys in layers.items() if n in keys}),
         )
         for n, canvas in enumerate(all_canvases)
     ]
@@ -127,20 +124,19 @@ def _on_face(crack: Crack, plan: ViewPlan) -> Array:
     return local[np.abs(local[:, 2]) < OFF_FACE, :2]
 
 
-def _tiles(job: Job, grid: MosaicGrid, keys_by_step: Mapping[str, list[TileKey]]) -> Iterator[Tile]:
+def _tiles(job: Job, keys_by_step: Mapping[str, list[TileKey]]) -> Iterator[Tile]:
     """Each tile as soon as its last patch has been read, so that only the seams are held in memory."""
     last_step = {key: step for step, keys in keys_by_step.items() for key in keys}
     waiting: dict[TileKey, list[tuple[bool, Patch]]] = defaultdict(list)
     for step in keys_by_step:
         for patch in job.cache.load(step):
-            key = patch.row, patch.column
+            key = patch.tile
             waiting[key].append((step.startswith("over"), patch))
             if last_step[key] == step:
                 rgb, covered = np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
                 for _, part in sorted(waiting.pop(key), key=lambda pair: pair[0]):
                     part.paint(rgb, covered)
-                window = Window(key[1] * TILE_PX, key[0] * TILE_PX, TILE_PX, TILE_PX).crop(grid.height, grid.width)
-                yield window, rgb[: window.height, : window.width], covered[: window.height, : window.width]
+                yield Window(key[1] * TILE_PX, key[0] * TILE_PX, TILE_PX, TILE_PX), rgb, covered
 
 
 def _draw(job: Job, canvas: Canvas, tiles: Iterator[Tile]) -> tuple[Picture | None, Picture]:
@@ -148,7 +144,8 @@ def _draw(job: Job, canvas: Canvas, tiles: Iterator[Tile]) -> tuple[Picture | No
     reduction, parts = thumbnail_reduction(grid.width, grid.height), []
 
     def noted(tile: Tile) -> Tile:
-        parts.append(reduced(tile[1], tile[0], reduction))
+        window = tile[0].crop(grid.height, grid.width)
+        parts.append(reduced(tile[1][: window.height, : window.width], window, reduction))
         return tile
 
     if canvas.path:

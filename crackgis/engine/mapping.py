@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,6 @@ from crackgis.assessment.grading import assess
 from crackgis.assessment.reviews import adopt_edited_severities, carry_reviews
 from crackgis.assessment.standard import Standard, load_standard
 from crackgis.engine.cache import RunCache, content_digest, digest, file_facts
-from crackgis.engine.crew import Chain, run_chains
 from crackgis.engine.drafts import drafts_for
 from crackgis.engine.flight import map_flight
 from crackgis.engine.job import Job
@@ -24,7 +22,7 @@ from crackgis.engine.notes import cautions
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
 from crackgis.engine.regrading import rewrite, stored_standard
-from crackgis.engine.tasks import Progress, local_workers, silent
+from crackgis.engine.tasks import Progress, silent, survey_workers
 from crackgis.errors import InputError, NothingInCommon, file_errors_explained
 from crackgis.files import PathLike, publish
 from crackgis.growth.epoch import Epoch, read_epoch
@@ -43,13 +41,11 @@ from crackgis.outputs.stored import read_stored
 from crackgis.outputs.styles import style_rows
 from crackgis.outputs.summary import Summary, counted, read_summary
 from crackgis.records import Survey
-from crackgis.segmentation.runtimes import resolve_device
+from crackgis.segmentation.runtimes import checked_device, resolve_device
 from crackgis.segmentation.segmenter import checked_model
 
 if TYPE_CHECKING:
     from crackgis.archive.summary import Archive
-
-UNSEEN_OUTPUT = "{} was written where this machine cannot see it. Choose a folder that the workers share with it."
 
 
 @dataclass(frozen=True)
@@ -97,28 +93,15 @@ def map_survey(
             from crackgis.archive.run import map_archive
 
             return map_archive(paths, target, options, report, dry_run)
-        parsed = parse_options(options)
-        plan = _plan(paths, target, parsed)
+        plan = _plan(paths, target, parse_options(options))
         if dry_run:
             return plan
-        if plan.options.scheduler and not plan.already_done:
-            run_chains([_on_cluster(paths, target, parsed, report)], plan.options, report)
-        else:
-            _carry_out(plan, report, on_check)
+        _carry_out(plan, report, on_check)
     return read_summary(plan.output, plan.already_done)
 
 
 def map_on_worker(paths: list[Path], output: Path, options: dict[str, Any], visit: Visit | None, cores: int) -> None:
     _carry_out(_plan(paths, output, parse_options(options | {"workers": cores}), visit), silent, None)
-
-
-def _on_cluster(paths: list[Path], output: Path, options: Options, progress: Progress) -> Chain:
-    progress("Mapping on the cluster", 0, 1)
-    if failure := (yield partial(map_on_worker, paths, output, options.portable(), None)):
-        raise InputError(failure)
-    if not output.exists():
-        raise InputError(UNSEEN_OUTPUT.format(output))
-    progress("Mapping on the cluster", 1, 1)
 
 
 def _carry_out(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | None) -> None:
@@ -195,7 +178,10 @@ def _plan(paths: list[Path], output: Path, options: Options, visit: Visit | None
                         f"{path} exists and is not from crackgis. Choose another name, or add --overwrite."
                     )
         refuse_if_open(output)
-    options = replace(options, device=resolve_device(options.device))
+    if options.scheduler:  # whose workers have their own devices and current folders
+        options = replace(options, model=options.portable().get("model"), device=checked_device(options.device))
+    else:
+        options = replace(options, device=resolve_device(options.device))
     return Plan(
         inputs,
         ortho,
@@ -216,7 +202,10 @@ def _run(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | Non
     dates = [photo.taken.date() for photo in plan.inputs.photos.values() if photo.taken]
     if previous:  # before the work, where it can be known
         check_order(previous, plan.options.date or min(dates, default=None))
-    with drafts_for(output) as drafts, local_workers(plan.options.workers, progress) as workers:
+    with (
+        drafts_for(output) as drafts,
+        survey_workers(plan.options.workers, progress, plan.options.scheduler) as workers,
+    ):
         cache = RunCache(output, plan.provenance["fingerprint"])
         job = Job(plan.inputs, plan.options, workers, cache, output, drafts, on_check)
         if plan.inputs.photos or plan.orthomosaic is None:

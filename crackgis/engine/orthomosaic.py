@@ -43,18 +43,16 @@ def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:
     ortho.frame.check_output(crs)
     readable = ortho
     if not ortho.reads_by_window:
-        (readable,) = job.workers.compute(
-            "Tiling the orthomosaic", [task(retiled, ortho, job.cache.folder / "tiled.tif")]
-        )
+        copy = (job.drafts if job.workers.cluster else job.cache.folder) / "tiled.tiff"  # where its readers see it
+        (readable,) = job.workers.compute("Tiling the orthomosaic", [task(retiled, ortho, copy)])
     windows = [
         Window(left, top, WINDOW_PX, WINDOW_PX).crop(ortho.height, ortho.width)
         for top in range(0, ortho.height, WINDOW_PX)
         for left in range(0, ortho.width, WINDOW_PX)
     ]
     steps = (partial(_search_window, ortho.path.name, readable, window, job.options) for window in windows)
-    results = job.workers.compute(
-        "Finding cracks", [task(job.cache.once, f"window{i}", s) for i, s in enumerate(steps)]
-    )
+    sent = (partial(job.workers.anywhere, step, readable.path) for step in steps)
+    results = job.workers.spread("Finding cracks", [task(job.cache.once, f"window{i}", s) for i, s in enumerate(sent)])
     found: list[tuple[Window, _Result]] = [pair for pair in zip(windows, results, strict=True) if pair[1]]
 
     gsd_mm = np.full(block_shape(ortho.height, ortho.width), np.nan, np.float32)

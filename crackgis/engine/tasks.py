@@ -1,9 +1,11 @@
-"""Running Dask graphs on this machine's cores, with progress."""
+"""Running one survey's Dask graphs, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -12,9 +14,12 @@ from dask.delayed import Delayed, delayed
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
+from crackgis.engine.cluster import WAITING, Cluster, Result, connected
+
 Progress = Callable[[str, int, int], None]  # stage, tasks done, tasks in all
 
 _MOST_DEFAULT_WORKERS = 8  # each holds a decoded photo and a network
+_MOST_AWAITED = 256  # tasks out on a cluster at once
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -26,11 +31,30 @@ def task(work: Callable[..., Any], *fixed: Any, after: Sequence[Delayed] = ()) -
     return delayed(partial(work, *fixed), pure=False, traverse=False)(*after)
 
 
+@dataclass(frozen=True)
 class Workers:
     """Threads serve because decoding, inference and warping all release the GIL, and they start at once."""
 
-    def __init__(self, pool: ThreadPoolExecutor, count: int, progress: Progress) -> None:
-        self.pool, self.count, self.progress = pool, count, progress
+    pool: ThreadPoolExecutor
+    count: int
+    progress: Progress
+    cluster: Cluster | None = None
+
+    def anywhere(self, work: Callable[[], Result], source: Path) -> Result:
+        """On the cluster, if there is one. For the tasks of `spread`."""
+        return self.cluster.run(work, source) if self.cluster else work()
+
+    def spread(self, stage: str, tasks: Sequence[Delayed]) -> list[Any]:
+        """`compute`, for tasks that hand their work to `anywhere` and keep what comes back."""
+        if self.cluster is None:
+            return self.compute(stage, tasks)
+        if not self.cluster.threads():
+            self.progress(WAITING, 0, 1)
+        waiting = ThreadPoolExecutor(_MOST_AWAITED, "crackgis")
+        try:
+            return replace(self, pool=waiting).compute(stage, tasks)
+        finally:
+            waiting.shutdown(wait=False, cancel_futures=True)  # closing the connection ends those that still wait
 
     def compute(self, stage: str, tasks: Sequence[Delayed]) -> list[Any]:
         def report(key: object, result: object, graph: object, state: dict[str, Any], worker: object) -> None:
@@ -48,13 +72,17 @@ def default_cores() -> int:
 
 
 @contextmanager
-def local_workers(count: int | None, progress: Progress) -> Iterator[Workers]:
+def survey_workers(count: int | None, progress: Progress, scheduler: str | None = None) -> Iterator[Workers]:
     """Each worker is one thread, so the libraries' own threads are switched off meanwhile."""
     count = count or default_cores()
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with threadpool_limits(1), ThreadPoolExecutor(count, "crackgis") as pool:
-            yield Workers(pool, count, progress)
+        with (
+            connected(scheduler) if scheduler else nullcontext() as cluster,
+            threadpool_limits(1),
+            ThreadPoolExecutor(count, "crackgis") as pool,
+        ):
+            yield Workers(pool, count, progress, cluster)
     finally:
         cv2.setNumThreads(opencv_threads)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import pyproj
+import simplejpeg
 from affine import Affine
 
 from crackgis.arrays import Array, apply_affine, grown, norm, remap
@@ -14,7 +15,7 @@ from crackgis.geometry.frames import LocalFrame
 from crackgis.geometry.structure import Surface
 from crackgis.geometry.views import View
 
-TILE_PX = 512
+TILE_PX = 2048  # an image is painted in squares of this side
 _NODE_PX = 16  # the warp is exact at nodes this far apart, and bilinear between them
 
 
@@ -45,15 +46,22 @@ class MosaicGrid:
 class Patch:
     """One photo's part of one tile, compressed because a survey's worth is kept until the mosaic is written."""
 
-    row: int
-    column: int
+    left: int  # in the image's pixels
+    top: int
     jpeg: bytes
     mask_bits: Array
 
+    @property
+    def tile(self) -> tuple[int, int]:
+        """Its row and column."""
+        return self.top // TILE_PX, self.left // TILE_PX
+
     def paint(self, rgb: Array, covered: Array) -> None:
-        mask = np.unpackbits(self.mask_bits).reshape(TILE_PX, TILE_PX)
-        cv2.copyTo(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), mask, rgb)
-        covered |= mask
+        colours, mask = simplejpeg.decode_jpeg(self.jpeg), np.unpackbits(self.mask_bits, axis=1)
+        top, left = self.top % TILE_PX, self.left % TILE_PX
+        part = np.s_[top : top + len(mask), left : left + mask.shape[1]]
+        cv2.copyTo(colours, mask, rgb[part])
+        covered[part] |= mask
 
 
 def mosaic_grid(
@@ -76,55 +84,64 @@ def mosaic_grid(
 
 
 def warp(rgb: Array, view: View, grid: MosaicGrid, surface: Surface) -> list[Patch]:
-    """The tiles that this photo paints, with its exposure evened out. `rgb` may be a reduced copy."""
+    """What this photo paints, with its exposure evened out. `rgb` may be a reduced copy."""
     if not view.paint.any():
         return []
     corners = grid.from_uv(_outline_uv(view.cells, view.paint))
-    last = (np.array([grid.width, grid.height]) - 1) // TILE_PX
-    (left, top), (right, bottom) = np.clip(
-        [corners.min(axis=0), corners.max(axis=0)] // np.array(TILE_PX), 0, last
-    ).astype(int)
+    span = np.clip([corners.min(axis=0) - 1, corners.max(axis=0) + 1], 0, (grid.width - 1, grid.height - 1))
+    low, high = (span // _NODE_PX + [[0], [1]]).astype(int) * _NODE_PX
+    first, last = low // TILE_PX, (high - 1) // TILE_PX
+    tiles = (TILE_PX * (first + step) for step in np.ndindex(*last + 1 - first))
+    boxes = (np.array([np.maximum(tile, low), np.minimum(tile + TILE_PX, high)]) for tile in tiles)
+    return [patch for box in boxes if (patch := _patch(rgb, view, grid, surface, box))]
+
+
+def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Array) -> Patch | None:
+    """`box` has its least and greatest corner in the image."""
     # Nodes sit where cv2.resize puts the pixels of a small image, with one to spare all round.
-    nodes = TILE_PX // _NODE_PX + 2
-    offsets = (np.indices((nodes, nodes))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX
-    paint, rim = view.paint.astype(np.uint8), _NODE_PX
-    near_paint, reduction = grown(view.paint), round(view.camera.lens.width / rgb.shape[1])
-    patches = []
-    for row, column in np.ndindex(bottom + 1 - top, right + 1 - left):
-        uv = grid.to_uv(offsets + TILE_PX * np.array([left + column, top + row]))
-        if _NODE_PX * grid.gsd_m < view.cells.size_m and not view.cells.look_up(near_paint, uv).any():
-            continue
-        in_cells = _between_nodes((uv - view.cells.corner_uv) / view.cells.size_m - 0.5, nodes)
-        pixels = (view.camera.project(grid.face.to_world(uv)) + 0.5) / reduction - 0.5
-        colours, inside = _sample(rgb, pixels, nodes, 1000 * grid.gsd_m / view.gsd_mm / reduction)
-        mask = remap(paint, in_cells, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) & inside
-        if not (held := surface.holds(uv, surface.shown)).all():
-            mask &= _between_nodes(held, nodes) > 0.25
-        if mask.any():
-            gain = remap(view.gain, np.ascontiguousarray(in_cells[rim // 2 :: rim, rim // 2 :: rim]))
-            even = cv2.multiply(colours, cv2.resize(gain, (TILE_PX, TILE_PX)), dtype=cv2.CV_8U)
-            jpeg = cv2.imencode(".jpg", cv2.cvtColor(even, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
-            patches.append(Patch(int(top + row), int(left + column), jpeg.tobytes(), np.packbits(mask)))
-    return patches
+    columns, rows = (box[1] - box[0]) // _NODE_PX + 2
+    uv = grid.to_uv(box[0] + (np.indices((rows, columns))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX)
+    if _NODE_PX * grid.gsd_m < view.cells.size_m:
+        near = view.cells.look_up(grown(view.paint), uv).reshape(rows, columns)
+        x, y, width, height = cv2.boundingRect(near.view(np.uint8))
+        if min(width, height) < 3:
+            return None
+        uv = uv.reshape(rows, columns, 2)[y : y + height, x : x + width].reshape(-1, 2)
+        box, rows, columns = box + _NODE_PX * np.array([x, y]), height, width
+    in_cells = ((uv - view.cells.corner_uv) / view.cells.size_m - 0.5).reshape(rows, columns, 2)
+    reduction = round(view.camera.lens.width / rgb.shape[1])
+    pixels = (view.camera.project(grid.face.to_world(uv)) + 0.5) / reduction - 0.5
+    sampled = _sample(rgb, pixels.reshape(rows, columns, 2), 1000 * grid.gsd_m / view.gsd_mm / reduction)
+    if sampled is None:
+        return None
+    colours, mask = sampled
+    mask &= remap(view.paint.view(np.uint8), _between_nodes(in_cells), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    if not (held := surface.holds(uv, surface.shown)).all():
+        mask &= _between_nodes(held.reshape(rows, columns)) > 0.25
+    if not mask.any():
+        return None
+    even = cv2.multiply(colours, _between_nodes(remap(view.gain, in_cells)), dtype=cv2.CV_8U)
+    left, top = box[0].tolist()
+    return Patch(left, top, simplejpeg.encode_jpeg(even, 95, colorsubsampling="420"), np.packbits(mask, axis=1))
 
 
-def _sample(rgb: Array, node_pixels: Array, nodes: int, minification: float) -> tuple[Array, Array]:
-    """One tile's colours, and where they come from inside the photo. The source is averaged down first."""
+def _sample(rgb: Array, node_pixels: Array, minification: float) -> tuple[Array, Array] | None:
+    """The colours between the nodes, and where they come from inside the photo. The source is averaged down first."""
     size = np.array(rgb.shape[1::-1])
-    known = node_pixels[np.isfinite(node_pixels[:, 0])]
+    known = node_pixels[np.isfinite(node_pixels[..., 0])]
     factor = max(1, round(minification))
     low = np.clip(known.min(axis=0, initial=np.inf) - factor, 0, size).astype(int)
     span = (np.clip(known.max(axis=0, initial=0) + 2 * factor, 0, size).astype(int) - low) // factor
     if span.min() < 1:
-        return np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
+        return None
     (x0, y0), (x1, y1) = low, low + span * factor
     source = cv2.resize(rgb[y0:y1, x0:x1], span.tolist(), interpolation=cv2.INTER_AREA)
-    where = _between_nodes(np.nan_to_num((node_pixels - low + 0.5) / factor - 0.5, nan=-1e7), nodes)
+    where = _between_nodes(np.nan_to_num((node_pixels - low + 0.5) / factor - 0.5, nan=-1e7))
     return remap(source, where), cv2.inRange(where, np.full(2, -1.0), span.astype(float))
 
 
-def _between_nodes(values: Array, nodes: int) -> Array:
-    full = cv2.resize(values.reshape(nodes, nodes, -1).astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
+def _between_nodes(values: Array) -> Array:
+    full = cv2.resize(values.astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
     return full[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
 
 

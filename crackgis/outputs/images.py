@@ -1,7 +1,9 @@
 """A face's pictures: the Cloud Optimized GeoTIFF, and the reduced copy kept inside the GeoPackage."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,7 +12,7 @@ import rasterio.shutil
 from affine import Affine
 from rasterio.windows import Window
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, shrunk
 from crackgis.files import require_room
 from crackgis.geometry.mosaic import TILE_PX, MosaicGrid
 from crackgis.inputs.orthomosaic import OUR_SOFTWARE_TAG
@@ -18,6 +20,7 @@ from crackgis.records import Picture
 
 THUMBNAIL_PIXELS = 4_000_000
 _THUMBNAIL_SIDE_PX = 16_000
+_BLOCK_PX = 512
 
 Tile = tuple[Window, Array, Array]  # its place, (H, W, 3) colours and (H, W) 0 or 1 for where there are any
 
@@ -35,6 +38,8 @@ def reduced(rgb: Array, window: Window, reduction: int) -> tuple[int, int, Array
     (top, bottom), (left, right) = (np.array(window.toranges()) + reduction // 2) // reduction
     if right <= left or bottom <= top:
         return None
+    # Whole halvings first, which are much the fastest.
+    rgb = shrunk(rgb, 2 ** max(min(reduction, *rgb.shape[:2]).bit_length() - 1, 0))
     return left, top, cv2.resize(rgb, (right - left, bottom - top), interpolation=cv2.INTER_AREA)
 
 
@@ -57,25 +62,44 @@ def fitted_transform(width: int, height: int, to_uv: Callable[[Array], Array]) -
 
 
 def write_cog(path: Path, grid: MosaicGrid, tiles: Iterator[Tile], threads: int) -> None:
-    """The COG driver can only copy, so the tiles go to a plain file beside `path` first."""
-    plain = path.with_suffix(".plain.tif")
-    layout = {"tiled": True, "blockxsize": TILE_PX, "blockysize": TILE_PX, "sparse_ok": True, "bigtiff": "yes"}
-    crs = grid.crs.to_wkt() if grid.crs else None
-    with rasterio.Env(GDAL_CACHEMAX=256 * 2**20):
-        with rasterio.open(
-            plain, "w", "GTiff", grid.width, grid.height, 4, crs, grid.transform, "uint8",
-            photometric="rgb", alpha="yes", interleave="band", **layout,
-        ) as raster:  # fmt: skip
-            raster.update_tags(TIFFTAG_SOFTWARE=OUR_SOFTWARE_TAG)
+    """The COG driver can only copy, so the tiles go to plain files beside `path` first.
+
+    There is one for each overview, named so that GDAL finds it: it takes twice as long if it makes them itself.
+    """
+    levels = min((max(grid.width, grid.height) - 1) // _BLOCK_PX, TILE_PX - 1).bit_length() + 1
+    plains = [path.with_suffix(".plain.tif" + ".ovr" * level) for level in range(levels)]
+    with rasterio.Env(GDAL_CACHEMAX=256 * 2**20, GDAL_TIFF_INTERNAL_MASK=True, GDAL_DISABLE_READDIR_ON_OPEN=False):
+        with ExitStack() as files:
+            rasters = [files.enter_context(_plain(plain, grid, 2**level)) for level, plain in enumerate(plains)]
+            rasters[0].update_tags(TIFFTAG_SOFTWARE=OUR_SOFTWARE_TAG)
             for window, rgb, covered in tiles:
-                raster.write(np.stack([*cv2.split(rgb), covered * 255]), window=window)
+                _write_pyramid(rasters, window, rgb, covered * 255)
         # GDAL only logs a write that fails while it compresses, and leaves a file that looks finished.
-        require_room(path.parent, plain.stat().st_size / 2)
-        # With JPEG the driver turns the alpha band into a mask.
+        require_room(path.parent, plains[0].stat().st_size / 2)
         rasterio.shutil.copy(
-            plain, path, driver="COG", compress="jpeg", quality=88, overview_resampling="average",
-            overview_compress="jpeg", bigtiff="if_safer", num_threads=threads,
+            plains[0], path, driver="COG", compress="jpeg", quality=88, overviews="force_use_existing",
+            overview_compress="jpeg", blocksize=_BLOCK_PX, bigtiff="if_safer", num_threads=threads,
         )  # fmt: skip
     with rasterio.open(path) as written:
         written.read(window=Window(grid.width - 1, grid.height - 1, 1, 1), masked=True)  # the file's last bytes
-    plain.unlink()
+    for plain in plains:
+        plain.unlink()
+
+
+def _plain(path: Path, grid: MosaicGrid, reduction: int) -> Any:
+    return rasterio.open(
+        path, "w", "GTiff", -(-grid.width // reduction), -(-grid.height // reduction), 3,
+        grid.crs.to_wkt() if grid.crs else None, grid.transform @ Affine.scale(reduction), "uint8",
+        photometric="rgb", interleave="band", tiled=True, blockxsize=_BLOCK_PX, blockysize=_BLOCK_PX,
+        sparse_ok=True, bigtiff="yes",
+    )  # fmt: skip
+
+
+def _write_pyramid(rasters: Sequence[Any], window: Window, rgb: Array, mask: Array) -> None:
+    for level, raster in enumerate(rasters):
+        if level:  # a pixel that is partly off the face would be dark
+            rgb, mask = shrunk(rgb, 2), cv2.compare(shrunk(mask, 2), 255, cv2.CMP_EQ)
+        part = Window(window.col_off >> level, window.row_off >> level, *mask.shape[::-1]).crop(*raster.shape)
+        for band, plane in enumerate(cv2.split(rgb[: part.height, : part.width]), 1):
+            raster.write(plane[None], [band], window=part)
+        raster.write_mask(mask[: part.height, : part.width], window=part)

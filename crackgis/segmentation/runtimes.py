@@ -17,12 +17,16 @@ _this_thread = threading.local()
 _left_by_threads: list[Callable[..., Runtime]] = []
 
 
-def resolve_device(device: str) -> str:
-    """`cpu`, `cuda` or `mps`. Importing torch takes seconds, so it is asked only where a GPU may be present."""
+def checked_device(device: str) -> str:
     if device not in DEVICES:
         raise InputError(f"There is no device called '{device}'. Choose from: {', '.join(DEVICES)}.")
+    return device
+
+
+def resolve_device(device: str) -> str:
+    """`cpu`, `cuda` or `mps`. Importing torch takes seconds, so it is asked only where a GPU may be present."""
     apple_silicon = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if device == "cpu" or (device == "auto" and not apple_silicon and not shutil.which("nvidia-smi")):
+    if checked_device(device) == "cpu" or (device == "auto" and not apple_silicon and not shutil.which("nvidia-smi")):
         return "cpu"
     from crackgis.networks.torch_models import torch_device
 

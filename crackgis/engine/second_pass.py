@@ -1,0 +1,80 @@
+"""The second pass over one photo: its only full decode, its patches of the images, and its cracks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from crackgis.arrays import Array, norm
+from crackgis.engine.options import Options
+from crackgis.engine.search import search
+from crackgis.geometry.camera import Camera
+from crackgis.geometry.mosaic import MosaicGrid, Patch, warp
+from crackgis.geometry.structure import Surface, cast
+from crackgis.geometry.views import View
+from crackgis.inputs.pixels import decode
+from crackgis.measurement.blur import blur_at
+from crackgis.measurement.sighting import NEIGHBOURS_PX
+from crackgis.records import Photo, Sighting
+from crackgis.segmentation.tiling import BLOCK_PX, block_shape
+
+_GRAZING_COSINE = np.cos(np.radians(75))
+
+
+@dataclass(frozen=True)
+class Share:
+    """A photo's share of the work, by face. It holds nothing of other photos, since it may be sent to a worker."""
+
+    name: str
+    photo: Photo
+    camera: Camera
+    scale_sigma: float
+    views: Mapping[int, View]
+    surfaces: Mapping[int, Surface]
+    grids: Mapping[int, MosaicGrid]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """By face."""
+
+    patches: dict[int, list[Patch]] = field(default_factory=dict)
+    blur_px: dict[int, Array] = field(default_factory=dict)  # at each searched cell
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+def work_on(share: Share, options: Options) -> Findings:
+    views, surfaces, camera = share.views, share.surfaces, share.camera
+    if not any(view.search.any() or view.paint.any() for view in views.values()):
+        return Findings()
+    rgb = decode(share.photo)
+    patches = {n: warp(rgb, view, share.grids[n], surfaces[n]) for n, view in views.items()}
+    spots = {n: surfaces[n].face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()}
+    blur_px = {n: blur_at(rgb, np.nan_to_num(camera.project(world))) for n, world in spots.items()}
+    if not blur_px:
+        return Findings(patches)
+
+    shape = block_shape(*rgb.shape[:2])
+    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
+    which, uv, _ = cast(list(surfaces.values()), camera.centre, camera.rays(middles))
+    wanted = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(views.values())], axis=0)
+    gsd_mm = min(views[n].gsd_mm for n in blur_px)
+    sightings = search(share.name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), options)
+    typical_px = float(np.median(np.concatenate([*blur_px.values()])))
+    return Findings(
+        patches, blur_px, [replace(s, blur_px=typical_px, scale_sigma=share.scale_sigma) for s in sightings]
+    )
+
+
+def _lift(camera: Camera, surfaces: Mapping[int, Surface], pixels: Array) -> tuple[Array, Array]:
+    rays = camera.rays((pixels + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
+    which, world = cast(list(surfaces.values()), camera.centre, rays[0])[0], np.full(rays.shape, np.nan)
+    for k, face in enumerate(surface.face for surface in surfaces.values()):
+        uv = face.intersect(camera.centre, rays[:, which == k].reshape(-1, 3))
+        world[:, which == k] = face.to_world(uv).reshape(3, -1, 3)
+        # So oblique a view shows a crack's side and not its depth.
+        back = camera.centre - world[0, which == k]
+        grazing = (back * face.normals(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
+        world[:, np.flatnonzero(which == k)[grazing]] = np.nan
+    return np.array([*surfaces, -1])[which], world
