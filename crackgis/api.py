@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, Pyramid
 from crackgis.errors import InputError
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import level_lift, sight, trace
@@ -37,7 +37,8 @@ def segment(
 ) -> Array:
     """(H, W, 3) uint8 to (H, W) float32 probability. The shipped models draw a 5 px band along each crack."""
     rgb = _checked(rgb)
-    return segmenter_for(model, device, tiling).probability(rgb, structure_blocks(rgb) if structure_filter else None)
+    wanted = structure_blocks(Pyramid(rgb)) if structure_filter else None
+    return segmenter_for(model, device, tiling).probability(rgb, wanted)
 
 
 def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":

@@ -93,6 +93,25 @@ def shrunk(image: Array, reduction: int) -> Array:
     return image
 
 
+def planes(image: Array) -> Array:
+    """(H, W, C) to (C, H, W)."""
+    parted = np.empty((image.shape[2], *image.shape[:2]), image.dtype)
+    cv2.split(image, list(parted))
+    return parted
+
+
+class Pyramid:
+    """An image, whose `[reduction]` is `shrunk` only once."""
+
+    def __init__(self, image: Array) -> None:
+        self._copies = {1: image}
+
+    def __getitem__(self, reduction: int) -> Array:
+        if reduction not in self._copies:
+            self._copies[reduction] = shrunk(self[reduction // 2], 2)
+        return self._copies[reduction]
+
+
 def remap(image: Array, where_xy: Array, method: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The image sampled at (H, W, 2) positions."""
     return cv2.remap(image, where_xy.astype(np.float32, copy=False), None, method, borderMode=border)

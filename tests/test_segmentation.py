@@ -9,6 +9,7 @@ import rasterio
 import torch
 
 import crackgis
+from crackgis.arrays import Pyramid
 from crackgis.networks.model_file import load_model
 from crackgis.networks.torch_models import to_network
 from crackgis.segmentation import openvino_runtime
@@ -108,18 +109,18 @@ def test_a_trace_needs_length_or_certainty(left, length_px, level, stays):
 
 @pytest.mark.parametrize("paint", [(1, 1, 1), (0.55, 0.8, 1.2), (0.6, 1, 0.6), (1.2, 1.1, 0.6), (0.25, 0.25, 0.3)])
 def test_the_structure_filter_keeps_concrete_of_any_colour(rgb, paint):
-    assert structure_blocks((rgb * paint).clip(0, 255).astype(np.uint8)).all()
+    assert structure_blocks(Pyramid((rgb * paint).clip(0, 255).astype(np.uint8))).all()
 
 
 def test_the_structure_filter_keeps_real_cracks_and_drops_real_trees(data):
     kept = [
-        structure_blocks(example.rgb)[tuple(example.centreline_xy.T[::-1] // 32)]
+        structure_blocks(Pyramid(example.rgb))[tuple(example.centreline_xy.T[::-1] // 32)]
         for name in ("uav75", "deck_vehicle", "pavement_uav", "deepcrack")
         for example in each_labelled(data / "cracks" / name, "val")
     ]
     assert np.concatenate(kept).mean() >= 0.995
     photo = read_rgb(data / "uav/flights/p3_brighton/images/DJI_0023.JPG")
-    blocks = structure_blocks(photo)
+    blocks = structure_blocks(Pyramid(photo))
     _, green, blue = cv2.split(cv2.resize(photo, blocks.shape[::-1], interpolation=cv2.INTER_AREA))
     road = (blue > green) & (green > 150)
     assert blocks[:, :80].mean() < 0.3  # the wood

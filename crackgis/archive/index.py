@@ -111,7 +111,7 @@ def write_index(
         create_layer(draft, name, schema, WGS84)
 
     def add(name: str, rows: list[Row]) -> None:
-        append_rows(draft, name, _LAYERS[name], WGS84, rows, [row.get("geometry") for row in rows])
+        append_rows(draft, name, _LAYERS[name], rows, [row.get("geometry") for row in rows])
 
     for visits in structures:
         faces = {entry.plan.name: _faces(entry) for entry in visits if entry.status == "done"}

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from crackgis.arrays import Array
 from crackgis.engine.job import Job
-from crackgis.engine.tasks import task
+from crackgis.engine.tasks import ahead, task
 from crackgis.errors import InputError
 from crackgis.files import require_room
 from crackgis.geometry.frames import LocalFrame
@@ -149,7 +149,7 @@ def _draw(job: Job, canvas: Canvas, tiles: Iterator[Tile]) -> tuple[Picture | No
         return tile
 
     if canvas.path:
-        write_cog(job.drafts / canvas.path.name, grid, map(noted, tiles), job.workers.count)
+        write_cog(job.drafts / canvas.path.name, grid, ahead(map(noted, tiles)), job.workers.count)
         image = Picture(canvas.path, fitted_transform(grid.width, grid.height, grid.to_uv))
     for tile in tiles:
         noted(tile)

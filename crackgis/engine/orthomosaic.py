@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from rasterio.windows import Window
 
-from crackgis.arrays import Array, grown
+from crackgis.arrays import Array, Pyramid, grown
 from crackgis.engine.job import Job
 from crackgis.engine.options import Options
 from crackgis.engine.search import conclude, search
@@ -100,8 +100,13 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
         return None
     rgb, missing = pixels
     x, y = core.col_off - left, core.row_off - top
-    part = reduced(rgb[y : y + core.height, x : x + core.width], core, thumbnail_reduction(ortho.width, ortho.height))
+    picture, reduction = Pyramid(rgb), thumbnail_reduction(ortho.width, ortho.height)
+    step = 2 ** (min(reduction, BLOCK_PX, core.width, core.height).bit_length() - 1)
+    small = picture[step][y // step : (y + core.height) // step, x // step : (x + core.width) // step]
+    part = reduced(small, core, reduction)
     blanks = hide_blanks(rgb, missing)
+    if blanks.empty.any():  # they were painted over
+        picture = Pyramid(rgb)
 
     rows, columns = block_shape(*missing.shape)
     per_block = BLOCK_PX // STEP_PX
@@ -113,7 +118,7 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     wanted = np.zeros((rows, columns), bool)
     wanted[own] = (shown[own] > 0) & (gsd_mm <= COARSEST_SEARCHED_MM)
     if wanted.any() and not options.no_structure_filter:
-        wanted &= structure_blocks(rgb)
+        wanted &= structure_blocks(picture)
 
     def believed(row: Array, column: Array) -> Array:
         return ~blanks.shunned[row // STEP_PX, column // STEP_PX]
@@ -122,5 +127,6 @@ def _search_window(name: str, ortho: Orthomosaic, core: Window, options: Options
     # Patches must lie clear of the blanks, whose filling has no texture.
     clear = np.argwhere(wanted & ~grown(shown < 1, 2))[:, ::-1]
     blur_px = float(np.median(blur_at(rgb, (clear + 0.5) * BLOCK_PX))) if len(clear) else 0.0
-    sightings = [replace(seen, blur_px=blur_px) for seen in search(name, rgb, wanted, gsd_mm, lift, options, believed)]
+    sightings = search(name, picture, wanted, gsd_mm, lift, options, believed)
+    sightings = [replace(seen, blur_px=blur_px) for seen in sightings]
     return _Result(sightings, shown[own] >= 0.5, wanted[own], gsd_mm, blur_px, part)

@@ -1,6 +1,7 @@
 """Glancing at every photo at reduced size, and matching it with its neighbours."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -20,13 +21,16 @@ from crackgis.measurement.blur import blur_at
 from crackgis.records import Photo
 from crackgis.segmentation.structure import REDUCTION, structure_cells
 
-QUICK_SIDE_PX, _CAREFUL_SIDE_PX = 700, 1600
+QUICK_SIDE_PX = 700
+# The long side at which features are found, and whether they are the quick kind.
+_QUICK, _PATIENT, _CLOSE = (QUICK_SIDE_PX, True), (QUICK_SIDE_PX, False), (1600, False)
 _FIRM_MATCHES = 40
 _PLAINLY_SOFTER = 1.6  # times the usual blur
 _BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
 
 Pair = tuple[int, int]
+Care = tuple[int, bool]
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,19 @@ class Pairing:
 
     def match_among(self, indices: Sequence[int], priors: Priors) -> None:
         # A handful of photos hold each other only weakly, so they need the most exact matches.
-        side_px = QUICK_SIDE_PX if len(indices) > FEW_PHOTOS else _CAREFUL_SIDE_PX
+        care = _QUICK if len(indices) > FEW_PHOTOS else _CLOSE
         tried = _neighbours(indices, priors)
-        self._match("Matching photos", indices, tried, priors, side_px)
+        self._match("Matching photos", indices, tried, priors, care)
         usable = [i for i in indices if i not in self.damaged]
         wanted = _neighbours(usable, priors) if len(usable) < len(indices) else tried
         if not priors.has_fix[usable].all():
             wanted = wanted | self._neighbours_by_matches(priors)
-        self._match("Matching more photos", [], wanted - tried, priors, side_px)
+        self._match("Matching more photos", [], wanted - tried, priors, care)
+        if care == _QUICK:
+            self._match_again("Matching again", self._round_weak_photos(wanted), priors, _PATIENT)
 
         # Look again, more closely, only where the quick look left the survey in pieces.
-        firm = [pair for pair, found in self.matches.items() if len(found.pixels) >= _FIRM_MATCHES]
-        piece = connected_labels(len(self.photos), np.array(firm, int).reshape(-1, 2))
+        piece = connected_labels(len(self.photos), self._firm(self.matches))
         lonely = np.bincount(piece)[piece] <= FEW_PHOTOS
         # Two well-tied pieces that did not match at all are two faces, and each has its own fixes.
         apart = {
@@ -73,9 +78,8 @@ class Pairing:
             if piece[i] != piece[j]
             and (lonely[[i, j]].any() or (i, j) in self.matches or not priors.has_fix[[i, j]].all())
         }
-        if side_px < _CAREFUL_SIDE_PX:
-            again = sorted({i for pair in apart for i in pair})
-            self._match("Matching again, more closely", again, apart, priors, _CAREFUL_SIDE_PX)
+        if care == _QUICK:
+            self._match_again("Matching again, more closely", apart, priors, _CLOSE)
         self.features.clear()
 
     def looks(self) -> dict[int, Look]:
@@ -86,7 +90,7 @@ class Pairing:
             for (i, glance), soft in zip(self.glances.items(), softness, strict=True)
         }
 
-    def look_at(self, index: int, side_px: int) -> Features | None:
+    def look_at(self, index: int, side_px: int, quick: bool = False) -> Features | None:
         """Notes the photo's glance, or why it cannot be decoded."""
         photo = self.photos[index]
         assert photo.lens is not None
@@ -114,13 +118,26 @@ class Pairing:
                 detail(grey),
                 float(np.median(blur_at(grey, photo.lens.grid(3) * grey.shape[1] / photo.width))),
             )
-        return find_features(levelled(grey), photo.lens, decoded_by / shrink if shrink < 0.85 else decoded_by)
+        reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
+        return find_features(levelled(grey), photo.lens, reduction, quick=quick)
 
-    def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, side_px: int) -> None:
+    def _firm(self, pairs: Iterable[Pair]) -> Array:
+        firm = [pair for pair in pairs if (found := self.matches.get(pair)) and len(found.pixels) >= _FIRM_MATCHES]
+        return np.array(firm, int).reshape(-1, 2)
+
+    def _round_weak_photos(self, wanted: set[Pair]) -> set[Pair]:
+        """The pairs of the photos that half their neighbours or fewer hold firmly, as on a steep slant."""
+        tried, firm = Counter(i for pair in wanted for i in pair), Counter(self._firm(wanted).ravel().tolist())
+        return {pair for pair in wanted if any(2 * firm[i] <= tried[i] for i in pair)}
+
+    def _match_again(self, stage: str, pairs: set[Pair], priors: Priors, care: Care) -> None:
+        self._match(stage, sorted({i for pair in pairs for i in pair}), pairs, priors, care)
+
+    def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, care: Care) -> None:
         """Finds the features of `indices` afresh, and uses those already found for any other photo."""
 
         def look(i: int) -> None:
-            if features := self.look_at(i, side_px):
+            if features := self.look_at(i, *care):
                 self.features[i] = features
 
         def compare(i: int, j: int, *_: None) -> Match | None:

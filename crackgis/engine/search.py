@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels, grown
+from crackgis.arrays import Array, Pyramid, connected_labels, grown
 from crackgis.engine.options import Options
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.joints import without_joints
 from crackgis.measurement.sighting import Lift, sight, trace
 from crackgis.measurement.wide import add_wide_cracks
 from crackgis.records import Crack, Sighting
-from crackgis.segmentation.confirmation import CRACK_LEVEL, trace_pixels
+from crackgis.segmentation.confirmation import CRACK_LEVEL, pixels_from
 from crackgis.segmentation.segmenter import segmenter_for
 from crackgis.segmentation.tiling import BLOCK_PX
 
@@ -23,7 +23,7 @@ _LEAST_CONFIDENCE = 0.55
 
 def search(
     source: str,
-    rgb: Array,
+    picture: Pyramid,
     wanted_blocks: Array,
     gsd_mm: float,
     lift: Lift,
@@ -36,11 +36,10 @@ def search(
     # One block more all round, so that neighbouring images' parts of a crack overlap.
     wanted_blocks = grown(wanted_blocks)
     segmenter = segmenter_for(options.model, options.device, options.tiling, threads=1)
-    levels = segmenter.levels(rgb, wanted_blocks)
-    for reduction in (4, 16):
-        if reduction * gsd_mm <= _COARSEST_REDUCED_MM:
-            add_wide_cracks(levels, rgb, wanted_blocks, segmenter, reduction)
-    rows, columns = trace_pixels(levels)
+    levels = segmenter.levels(picture, wanted_blocks)
+    for reduction in _reductions(gsd_mm):
+        add_wide_cracks(levels, picture, wanted_blocks, segmenter, reduction)
+    rgb, (rows, columns) = picture[1], pixels_from(levels)
     keep = wanted_blocks[rows // BLOCK_PX, columns // BLOCK_PX] & believed(rows, columns)
     skeleton = without_joints(trace(rows[keep], columns[keep]), rgb)
     points, edges = skeleton.points, skeleton.edges
@@ -50,6 +49,15 @@ def search(
     edges = edges[np.isin(piece[edges[:, 0]], piece[level >= CRACK_LEVEL])]
     seen = sight(source, rgb, replace(skeleton, edges=edges), level / 255, lift)
     return [seen] if seen else []
+
+
+def context_px(gsd_mm: float) -> int:
+    """How far round the wanted blocks the search reads."""
+    return 2 * BLOCK_PX * max([4, *_reductions(gsd_mm)])
+
+
+def _reductions(gsd_mm: float) -> list[int]:
+    return [reduction for reduction in (4, 16) if reduction * gsd_mm <= _COARSEST_REDUCED_MM]
 
 
 def conclude(sightings: Sequence[Sighting], misregistration_m: float = 0.0) -> list[Crack]:

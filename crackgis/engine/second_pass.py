@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import cv2
 import numpy as np
 
-from crackgis.arrays import Array, norm
+from crackgis.arrays import Array, Pyramid, grown, norm
 from crackgis.engine.options import Options
-from crackgis.engine.search import search
+from crackgis.engine.search import context_px, search
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.mosaic import MosaicGrid, Patch, warp
 from crackgis.geometry.structure import Surface, cast
@@ -55,20 +56,36 @@ def work_on(share: Share, options: Options) -> Findings:
     if not blur_px:
         return Findings(patches)
 
-    shape = block_shape(*rgb.shape[:2])
-    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
-    which, uv, _ = cast(list(surfaces.values()), camera.centre, camera.rays(middles))
-    wanted = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(views.values())], axis=0)
+    wanted = _wanted_blocks(share, block_shape(*rgb.shape[:2]))
     gsd_mm = min(views[n].gsd_mm for n in blur_px)
-    sightings = search(share.name, rgb, wanted.reshape(shape), gsd_mm, partial(_lift, camera, surfaces), options)
+    # Most photos give only their middle, and the rest would still be shrunk and scanned.
+    step = context_px(gsd_mm) // BLOCK_PX
+    left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
+    low, high = np.maximum(np.array([left, top]) // step - 1, 0) * step, np.array([left + width, top + height]) + step
+    blocks, pixels = (np.s_[low[1] * k : high[1] * k, low[0] * k : high[0] * k] for k in (1, BLOCK_PX))
+    lift = partial(_lift, camera, surfaces, low * BLOCK_PX)
+    sightings = search(share.name, Pyramid(rgb[pixels]), wanted[blocks], gsd_mm, lift, options)
     typical_px = float(np.median(np.concatenate([*blur_px.values()])))
-    return Findings(
-        patches, blur_px, [replace(s, blur_px=typical_px, scale_sigma=share.scale_sigma) for s in sightings]
-    )
+    sightings = [replace(seen, blur_px=typical_px, scale_sigma=share.scale_sigma) for seen in sightings]
+    return Findings(patches, blur_px, sightings)
 
 
-def _lift(camera: Camera, surfaces: Mapping[int, Surface], pixels: Array) -> tuple[Array, Array]:
-    rays = camera.rays((pixels + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
+def _wanted_blocks(share: Share, shape: tuple[int, int]) -> Array:
+    middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
+    # Casting rays is dear, so it is kept to the neighbourhood of the cells that are searched.
+    near = np.zeros(len(middles), bool)
+    for n, view in share.views.items():
+        if view.search.any():
+            rim = share.camera.project(share.surfaces[n].face.to_world(view.cells.centres_uv(grown(view.search))))
+            low, high = rim.min(axis=0) - BLOCK_PX, rim.max(axis=0) + BLOCK_PX
+            near |= ~((middles < low) | (middles > high)).any(axis=1)
+    which, uv, _ = cast(list(share.surfaces.values()), share.camera.centre, share.camera.rays(middles[near]))
+    near[near] = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(share.views.values())], 0)
+    return near.reshape(shape)
+
+
+def _lift(camera: Camera, surfaces: Mapping[int, Surface], corner_px: Array, pixels: Array) -> tuple[Array, Array]:
+    rays = camera.rays((pixels + corner_px + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
     which, world = cast(list(surfaces.values()), camera.centre, rays[0])[0], np.full(rays.shape, np.nan)
     for k, face in enumerate(surface.face for surface in surfaces.values()):
         uv = face.intersect(camera.centre, rays[:, which == k].reshape(-1, 3))

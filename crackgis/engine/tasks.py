@@ -31,6 +31,15 @@ def task(work: Callable[..., Any], *fixed: Any, after: Sequence[Delayed] = ()) -
     return delayed(partial(work, *fixed), pure=False, traverse=False)(*after)
 
 
+def ahead(items: Iterator[Result]) -> Iterator[Result]:
+    """Each item is made on another thread while the one before it is used. None of them may be None."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 @dataclass(frozen=True)
 class Workers:
     """Threads serve because decoding, inference and warping all release the GIL, and they start at once."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, unit
+from crackgis.geometry.blobs import find_blobs
 from crackgis.geometry.camera import Lens
 
 FEWEST_MATCHES = 16
@@ -19,7 +20,7 @@ _SECTORS = 6
 class Features:
     lens: Lens
     pixels: Array  # (N, 2) in the full-size photo, strongest first
-    descriptors: Array  # (N, 128) uint8
+    descriptors: Array  # (N, D) unit vectors
     reduction: float  # full-size pixels to one of those searched
 
 
@@ -40,16 +41,26 @@ def levelled(grey: Array) -> Array:
     return np.clip(128 + 40 * detail / np.sqrt(cv2.blur(detail * detail, (63, 63)) + 1), 0, 255).astype(np.uint8)
 
 
-def find_features(even_grey: Array, lens: Lens, reduction: float, corner_px: Array | int = 0) -> Features:
-    """`even_grey` is `levelled`, and shows the photo from `corner_px` on, reduced so many times."""
+def find_features(
+    even_grey: Array, lens: Lens, reduction: float, corner_px: Array | int = 0, quick: bool = False
+) -> Features:
+    """`even_grey` is `levelled`, and shows the photo from `corner_px` on, reduced so many times.
+
+    Quick features match only each other, and only between like views.
+    """
     side_px = max(*even_grey.shape, 700)
-    sift = cv2.SIFT.create(2 * side_px * (side_px // 700), 2, 0.04, 10, 1.6, cv2.CV_8U, True)
-    keypoints, descriptors = sift.detectAndCompute(even_grey, None)
+    pixels, descriptors = (find_blobs if quick else root_sift)(even_grey, 2 * side_px * (side_px // 700))
+    return Features(lens, (pixels + 0.5) * reduction - 0.5 + corner_px, descriptors.astype(np.float16), reduction)
+
+
+def root_sift(even_grey: Array, most: int, where: Array | None = None) -> tuple[Array, Array]:
+    """(N, 2) pixels and their unit descriptors, strongest first."""
+    keypoints, descriptors = cv2.SIFT.create(most, 2, 0.04, 10, 1.6, cv2.CV_8U, True).detectAndCompute(even_grey, where)
     if not keypoints:
-        return Features(lens, np.empty((0, 2)), np.empty((0, 128), np.uint8), reduction)
+        return np.empty((0, 2)), np.empty((0, 128), np.float32)
     order = np.argsort([-keypoint.response for keypoint in keypoints], kind="stable")
-    pixels = (np.asarray(cv2.KeyPoint.convert(keypoints), float) + 0.5) * reduction - 0.5 + corner_px
-    return Features(lens, pixels[order], descriptors[order], reduction)
+    pixels = np.asarray(cv2.KeyPoint.convert(keypoints), float)
+    return pixels[order], unit(np.sqrt(descriptors[order], dtype=np.float32))
 
 
 def candidate_pairs(centres: Array, rotations: Array) -> list[tuple[int, int]]:
@@ -137,8 +148,8 @@ def _likely_pixels(first: Features, second: Features, ratio: float = 0.8) -> Arr
 
 
 def likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Array]:
-    """Lowe's ratio test on RootSIFT, with each feature used once."""
-    similarity = unit(np.sqrt(first, dtype=np.float32)) @ unit(np.sqrt(second, dtype=np.float32)).T
+    """Lowe's ratio test, with each feature used once."""
+    similarity = first.astype(np.float32) @ second.astype(np.float32).T
     rows, best = np.arange(len(first)), similarity.argmax(axis=1)
     closest = similarity[rows, best]
     similarity[rows, best] = 0

@@ -16,6 +16,7 @@ from crackgis.geometry.structure import Surface
 from crackgis.geometry.views import View
 
 TILE_PX = 2048  # an image is painted in squares of this side
+_UNIT_GAIN = 100  # gains reach 2.5, and are kept in bytes
 _NODE_PX = 16  # the warp is exact at nodes this far apart, and bilinear between them
 
 
@@ -120,7 +121,8 @@ def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Arra
         mask &= _between_nodes(held.reshape(rows, columns)) > 0.25
     if not mask.any():
         return None
-    even = cv2.multiply(colours, _between_nodes(remap(view.gain, in_cells)), dtype=cv2.CV_8U)
+    gain = _between_nodes(remap(view.gain, in_cells) * _UNIT_GAIN + 0.5, np.uint8)
+    even = cv2.multiply(colours, gain, scale=1 / _UNIT_GAIN)
     left, top = box[0].tolist()
     return Patch(left, top, simplejpeg.encode_jpeg(even, 95, colorsubsampling="420"), np.packbits(mask, axis=1))
 
@@ -137,11 +139,12 @@ def _sample(rgb: Array, node_pixels: Array, minification: float) -> tuple[Array,
     (x0, y0), (x1, y1) = low, low + span * factor
     source = cv2.resize(rgb[y0:y1, x0:x1], span.tolist(), interpolation=cv2.INTER_AREA)
     where = _between_nodes(np.nan_to_num((node_pixels - low + 0.5) / factor - 0.5, nan=-1e7))
-    return remap(source, where), cv2.inRange(where, np.full(2, -1.0), span.astype(float))
+    colours = remap(cv2.cvtColor(source, cv2.COLOR_RGB2RGBA), where)  # twice as fast as with three channels
+    return cv2.cvtColor(colours, cv2.COLOR_RGBA2RGB), cv2.inRange(where, np.full(2, -1.0), span.astype(float))
 
 
-def _between_nodes(values: Array) -> Array:
-    full = cv2.resize(values.astype(np.float32), None, fx=_NODE_PX, fy=_NODE_PX)
+def _between_nodes(values: Array, kind: type = np.float32) -> Array:
+    full = cv2.resize(values.astype(kind), None, fx=_NODE_PX, fy=_NODE_PX)
     return full[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
 
 

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from crackgis.arrays import Array, apply_affine, norm
 from crackgis.errors import NothingInCommon
 from crackgis.geometry.frames import WGS84
-from crackgis.geometry.matching import levelled, likely_pairs
+from crackgis.geometry.matching import levelled, likely_pairs, root_sift
 from crackgis.growth.epoch import Epoch
 from crackgis.outputs.stored import StoredFace
 
@@ -121,13 +121,8 @@ def _texture(face: StoredFace, pixel_m: float) -> _Texture:
     grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     # The outline of what was flown is no part of the surface.
     inner = cv2.erode((grey > 8).astype(np.uint8), np.ones((31, 31), np.uint8))
-    sift = cv2.SIFT.create(_MOST_FEATURES, 2, 0.04, 10, 1.6, cv2.CV_8U, True)
-    keypoints, descriptors = sift.detectAndCompute(levelled(grey), inner)
-    if not keypoints:
-        return _Texture(np.empty((0, 2)), np.empty((0, 128), np.uint8), pixel_m)
-    return _Texture(
-        apply_affine(to_uv, (np.asarray(cv2.KeyPoint.convert(keypoints), float) + 0.5) / shrink), descriptors, pixel_m
-    )
+    pixels, descriptors = root_sift(levelled(grey), _MOST_FEATURES, inner)
+    return _Texture(apply_affine(to_uv, (pixels + 0.5) / shrink), descriptors, pixel_m)
 
 
 def _matched(ours: StoredFace, theirs: StoredFace, a: _Texture, b: _Texture) -> Array:

@@ -8,7 +8,8 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy import fft, sparse
+from numpy import fft
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array

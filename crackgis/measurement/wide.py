@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from scipy.ndimage import median_filter
 
-from crackgis.arrays import Array, shrunk, smooth_line, tangents
+from crackgis.arrays import Array, Pyramid, smooth_line, tangents
 from crackgis.measurement.graph import chains
 from crackgis.measurement.sighting import trace
 from crackgis.measurement.width import widths_px
-from crackgis.segmentation.confirmation import CRACK_LEVEL
+from crackgis.segmentation.confirmation import CRACK_LEVEL, pixels_from
 from crackgis.segmentation.segmenter import Segmenter
 
 # In pixels of the reduced copy. Anything narrower is left to the next finer look.
@@ -17,15 +17,17 @@ _SHORTEST_PX = 25
 _SURE_LEVEL = 200
 
 
-def add_wide_cracks(levels: Array, rgb: Array, wanted_blocks: Array, segmenter: Segmenter, reduction: int) -> None:
+def add_wide_cracks(
+    levels: Array, picture: Pyramid, wanted_blocks: Array, segmenter: Segmenter, reduction: int
+) -> None:
     """Paints them into `levels` at their full width."""
     if min(levels.shape) < 16 * reduction:
         return
-    small = shrunk(rgb, reduction)
+    small = picture[reduction]
     wanted = np.zeros([-(-side // reduction) for side in wanted_blocks.shape], bool)
     wanted[tuple(index // reduction for index in np.nonzero(wanted_blocks))] = True
-    coarse = segmenter.levels(small, wanted)
-    traced = trace(*np.nonzero(coarse >= CRACK_LEVEL))
+    coarse = segmenter.levels(Pyramid(small), wanted)
+    traced = trace(*pixels_from(coarse, CRACK_LEVEL))
     for run in chains(len(traced.points), traced.edges):
         level = int(coarse[tuple(traced.points[run, ::-1].astype(int).T)].mean())
         if len(run) < _SHORTEST_PX or level < _SURE_LEVEL:

@@ -1,7 +1,7 @@
 """Writing and reading the layers of a GeoPackage."""
 
 import sqlite3
-import warnings
+import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -10,12 +10,10 @@ from typing import Any
 
 import fiona
 import numpy as np
-import pyogrio.raw
 import pyproj
 import shapely
 from fiona._err import CPLE_BaseError
 from fiona.errors import FionaError
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgis.arrays import Array
 from crackgis.errors import InputError
@@ -25,7 +23,11 @@ from crackgis.outputs.schema import FIRST_LAYERS, FORMAT_VERSION, LAYERS, OPTION
 Schema = tuple[str, Mapping[str, str]]  # the geometry's type, and the fields
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the code in a geometry's header
-_NUMBERS = {"float": float, "int": np.int64, "int32": np.int64, "int64": np.int64, "bool": bool}
+_LITTLE_ENDIAN_WITH_ENVELOPE = b"GP\0\3"
+_WIDEN_EXTENT = """UPDATE gpkg_contents SET min_x = min(ifnull(min_x, ?1), ?1), min_y = min(ifnull(min_y, ?2), ?2),
+    max_x = max(ifnull(max_x, ?3), ?3), max_y = max(ifnull(max_y, ?4), ?4) WHERE table_name = ?5"""
+_ENVELOPE = struct.Struct("<4d")  # least and greatest x, then y
+_PLAIN_TYPES = {"float": float, "int": int, "int16": int, "int32": int, "int64": int, "bool": bool, "bytes": bytes}
 
 
 def write_geopackage(
@@ -83,11 +85,10 @@ def _write_layer(
 ) -> None:
     schema = LAYERS[name][0], {**LAYERS[name][1], **extra}
     create_layer(path, name, schema, crs)
-    append_rows(path, name, schema, crs, rows, geometries)
+    append_rows(path, name, schema, rows, geometries)
 
 
 def create_layer(path: Path, name: str, schema: Schema, crs: pyproj.CRS) -> None:
-    """fiona can declare a BLOB and pyogrio cannot, while pyogrio writes rows many times as fast."""
     wkt, declared = None if schema[0] == "None" else crs.to_wkt(), {"geometry": schema[0], "properties": schema[1]}
     # Version 1.4 makes the GDAL of QGIS 3.22 warn. The draft is synced once, when it is published.
     try:
@@ -97,33 +98,33 @@ def create_layer(path: Path, name: str, schema: Schema, crs: pyproj.CRS) -> None
         raise OSError(str(error)) from error
 
 
-def append_rows(
-    path: Path, name: str, schema: Schema, crs: pyproj.CRS, rows: list[Row], geometries: Sequence[Any] | Array
-) -> None:
-    """Rows with a BLOB must be the layer's first."""
-    if not rows:
-        return
-    (geometry_type, fields), wkt = schema, None if schema[0] == "None" else crs.to_wkt()
-    plain, columns, masks = [field for field, kind in fields.items() if kind != "bytes"], [], []
-    for field in plain:
-        values = np.array([row.get(field) for row in rows], object)
-        masks.append(missing := np.equal(values, None))  # type: ignore[call-overload]
-        kind = _NUMBERS.get(fields[field].partition(":")[0])
-        columns.append(
-            np.where(missing, 0, values).astype(kind) if kind else np.array([str(v) for v in values], object)
-        )
-    wkb = None if wkt is None else shapely.to_wkb([None if g is None or g.is_empty else g for g in geometries])
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            kind_name = None if wkt is None else geometry_type.removeprefix("3D ") + " Z" * ("3D" in geometry_type)
-            pyogrio.raw.write(path, wkb, columns, plain, masks, name, "GPKG", kind_name, wkt, append=True)
-    except (DataLayerError, DataSourceError) as error:
-        raise OSError(str(error)) from error
+def append_rows(path: Path, name: str, schema: Schema, rows: list[Row], geometries: Sequence[Any] | Array) -> None:
+    """Through SQLite: fiona is ten times as slow, and pyogrio cannot write a BLOB."""
+    columns: dict[str, list[Any]] = {}
+    for field, kind in schema[1].items():
+        plain = _PLAIN_TYPES.get(kind.partition(":")[0], str)
+        columns[field] = [None if (value := row.get(field)) is None else plain(value) for row in rows]
+    shapes = np.array(geometries, object)
+    shapes[shapely.is_empty(shapes)] = None
     with _editing(path) as database:
-        for field in fields.keys() - plain:
-            blobs = [(row[field], fid) for fid, row in enumerate(rows, 1) if row.get(field) is not None]
-            database.executemany(f"UPDATE {name} SET {_quoted(field)} = ? WHERE fid = ?", blobs)
+        where = "SELECT column_name, srs_id FROM gpkg_geometry_columns WHERE table_name = ?"
+        for column, srs_id in database.execute(where, [name]).fetchall():
+            columns[column] = _geometry_blobs(shapes, srs_id)
+        database.executemany(
+            f"INSERT INTO {name} ({', '.join(map(_quoted, columns))}) VALUES ({', '.join('?' * len(columns))})",
+            zip(*columns.values(), strict=True),
+        )
+        if shapely.is_geometry(shapes).any():
+            database.execute(_WIDEN_EXTENT, [*shapely.total_bounds(shapes).tolist(), name])
         database.commit()
+
+
+def _geometry_blobs(shapes: Array, srs_id: int) -> list[bytes | None]:
+    start, envelopes = _LITTLE_ENDIAN_WITH_ENVELOPE + struct.pack("<i", srs_id), shapely.bounds(shapes)[:, (0, 2, 1, 3)]
+    return [
+        wkb and start + _ENVELOPE.pack(*envelope) + wkb
+        for envelope, wkb in zip(envelopes.tolist(), shapely.to_wkb(shapes, flavor="iso"), strict=True)
+    ]
 
 
 @contextmanager
@@ -131,12 +132,17 @@ def _editing(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA synchronous = OFF")
-            # The spatial index's triggers name these, though they are called only when a geometry changes.
-            for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
-                database.create_function(name, 1, lambda geometry: None)
+            # The spatial index's triggers call these, only on the geometries that we write.
+            database.create_function("ST_IsEmpty", 1, lambda blob: False)
+            for n, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
+                database.create_function(name, 1, partial(_bound, n))
             yield database
     except sqlite3.OperationalError as error:
         raise OSError(str(error)) from error
+
+
+def _bound(which: int, blob: bytes) -> float:
+    return _ENVELOPE.unpack_from(blob, 8)[which]
 
 
 def _add_view(database: sqlite3.Connection) -> None:

@@ -12,7 +12,7 @@ import rasterio.shutil
 from affine import Affine
 from rasterio.windows import Window
 
-from crackgis.arrays import Array, shrunk
+from crackgis.arrays import Array, planes, shrunk
 from crackgis.files import require_room
 from crackgis.geometry.mosaic import TILE_PX, MosaicGrid
 from crackgis.inputs.orthomosaic import OUR_SOFTWARE_TAG
@@ -38,8 +38,8 @@ def reduced(rgb: Array, window: Window, reduction: int) -> tuple[int, int, Array
     (top, bottom), (left, right) = (np.array(window.toranges()) + reduction // 2) // reduction
     if right <= left or bottom <= top:
         return None
-    # Whole halvings first, which are much the fastest.
-    rgb = shrunk(rgb, 2 ** max(min(reduction, *rgb.shape[:2]).bit_length() - 1, 0))
+    while len(rgb) >= 2 * (bottom - top) and rgb.shape[1] >= 2 * (right - left):  # much the fastest way
+        rgb = shrunk(rgb, 2)
     return left, top, cv2.resize(rgb, (right - left, bottom - top), interpolation=cv2.INTER_AREA)
 
 
@@ -68,7 +68,7 @@ def write_cog(path: Path, grid: MosaicGrid, tiles: Iterator[Tile], threads: int)
     """
     levels = min((max(grid.width, grid.height) - 1) // _BLOCK_PX, TILE_PX - 1).bit_length() + 1
     plains = [path.with_suffix(".plain.tif" + ".ovr" * level) for level in range(levels)]
-    with rasterio.Env(GDAL_CACHEMAX=256 * 2**20, GDAL_TIFF_INTERNAL_MASK=True, GDAL_DISABLE_READDIR_ON_OPEN=False):
+    with rasterio.Env(GDAL_CACHEMAX=32 * 2**20, GDAL_TIFF_INTERNAL_MASK=True, GDAL_DISABLE_READDIR_ON_OPEN=False):
         with ExitStack() as files:
             rasters = [files.enter_context(_plain(plain, grid, 2**level)) for level, plain in enumerate(plains)]
             rasters[0].update_tags(TIFFTAG_SOFTWARE=OUR_SOFTWARE_TAG)
@@ -99,7 +99,9 @@ def _write_pyramid(rasters: Sequence[Any], window: Window, rgb: Array, mask: Arr
     for level, raster in enumerate(rasters):
         if level:  # a pixel that is partly off the face would be dark
             rgb, mask = shrunk(rgb, 2), cv2.compare(shrunk(mask, 2), 255, cv2.CMP_EQ)
-        part = Window(window.col_off >> level, window.row_off >> level, *mask.shape[::-1]).crop(*raster.shape)
-        for band, plane in enumerate(cv2.split(rgb[: part.height, : part.width]), 1):
-            raster.write(plane[None], [band], window=part)
-        raster.write_mask(mask[: part.height, : part.width], window=part)
+        left, top = window.col_off >> level, window.row_off >> level
+        x, y, width, height = cv2.boundingRect(mask[: raster.height - top, : raster.width - left])
+        if width:
+            part, place = np.s_[y : y + height, x : x + width], Window(left + x, top + y, width, height)
+            raster.write(planes(rgb[part]), window=place)
+            raster.write_mask(mask[part], window=place)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array, shrunk
+from crackgis.arrays import Array, Pyramid
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 CRACK_LEVEL = 128  # 0.5
@@ -21,20 +21,18 @@ _SECOND_LOOK_SHARE = 0.4  # under half, so that a hairline which vanishes at hal
 _WORTH_A_LOOK_PX = 16
 
 
-def trace_pixels(levels: Array) -> tuple[Array, Array]:
-    """Their rows and columns. Most rows hold none, and a row's maximum is the cheapest way to tell."""
-    busy = np.flatnonzero(levels.max(axis=1) >= TRACE_LEVEL)
-    rows, columns = np.divmod(np.flatnonzero(levels[busy] >= TRACE_LEVEL), levels.shape[1])
-    return busy[rows], columns
+def pixels_from(levels: Array, least: int = TRACE_LEVEL) -> tuple[Array, Array]:
+    """The rows and columns of those at that level or above."""
+    return np.divmod(np.flatnonzero(levels >= least), levels.shape[1])
 
 
-def blend_second_look(levels: Array, rgb: Array, segment: Callable[[Array, Array], Array]) -> None:
+def blend_second_look(levels: Array, picture: Pyramid, segment: Callable[[Array, Array], Array]) -> None:
     """Mixes in, in place, what `segment` finds at half size: twice the context, and wide cracks made narrow.
 
     It looks only round the traces already found, so sound concrete costs nothing.
     """
     height, width = (side // 2 * 2 for side in levels.shape)
-    rows, columns = trace_pixels(levels)
+    rows, columns = pixels_from(levels)
     shape = block_shape(height // 2, width // 2)
     if not len(rows) or not min(shape):
         return
@@ -43,14 +41,14 @@ def blend_second_look(levels: Array, rgb: Array, segment: Callable[[Array, Array
     wanted = cv2.dilate(traced.astype(np.uint8), np.ones((3, 3), np.uint8))
     # Neighbours share a tile, since each tile pays for its own halo.
     wanted = cv2.morphologyEx(wanted, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
-    coarse = cv2.resize(segment(shrunk(rgb, 2), wanted), (width, height))
+    coarse = cv2.resize(segment(picture[2], wanted), (width, height))
     fine = levels[:height, :width]
     cv2.addWeighted(fine, 1 - _SECOND_LOOK_SHARE, coarse, _SECOND_LOOK_SHARE, 0, fine)
 
 
 def demote_doubtful(levels: Array, searched_blocks: Array) -> None:
     """Lowers short and faint traces to below `TRACE_LEVEL`, in place. They are pores, scuffs and bits of joints."""
-    rows, columns = trace_pixels(levels)
+    rows, columns = pixels_from(levels)
     cell = rows // _CELL_PX, columns // _CELL_PX
     per_block = BLOCK_PX // _CELL_PX
     searched = searched_blocks.repeat(per_block, 0).repeat(per_block, 1).astype(np.uint8)

@@ -5,11 +5,13 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from math import isqrt
 from typing import Any
 
+import cv2
 import numpy as np
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, planes
 from crackgis.networks.model_file import Model
 
 # OpenVINO's converter reports usage to Intel as soon as it is imported. We do not need it, and `import openvino`
@@ -37,7 +39,11 @@ class OpenVinoRuntime:
             self(np.zeros((16, 16, 3), np.uint8))
 
     def __call__(self, rgb: Array) -> Array:
-        return self.request.infer([rgb[None]], share_inputs=True)[0][0, 0]
+        # OpenCV parts and joins channels several times as fast as OpenVINO does for shapes that vary.
+        parts = self.request.infer([planes(rgb)[None]], share_inputs=True, share_outputs=True)[0][0]
+        side = isqrt(len(parts))
+        rows = [cv2.merge(list(parts[start : start + side])) for start in range(0, len(parts), side)]
+        return np.stack(rows, axis=1).reshape(side * parts.shape[1], -1)
 
 
 def _compiled(model: Model, threads: int, precision: str | None) -> Any:
@@ -48,10 +54,8 @@ def _compiled(model: Model, threads: int, precision: str | None) -> Any:
         precision = "int8" if x86 and model.activation_ranges else "bf16" if has_bf16 else "f32"
     graph = core.read_model(model.onnx_graph)
     if precision == "int8":
-        # Every CPU with bf16 has VNNI. Without VNNI, sums of full 8-bit products overflow 16 bits.
-        _quantise(graph, model.activation_ranges, weight_bits=8 if has_bf16 else 7)
-    probability = ops.sigmoid(graph.get_results()[0].input_value(0))
-    levels = ops.convert(ops.add(ops.multiply(probability, np.float32(255)), np.float32(0.5)), "u8")
+        _quantise(graph, model.activation_ranges)
+    levels = _as_levels(graph.get_results()[0].input_value(0).get_node())
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
@@ -60,13 +64,20 @@ def _compiled(model: Model, threads: int, precision: str | None) -> Any:
     return core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters())), "CPU", settings)
 
 
+def _as_levels(logit: Any) -> Any:
+    """Probability times 255. A last shuffle of channels into pixels is left to the caller."""
+    if logit.get_type_name() == "DepthToSpace":
+        logit = logit.input_value(0).get_node()
+    return ops.convert(ops.fake_quantize(ops.sigmoid(logit), *np.array([0, 1, 0, 255], np.float32), 256), "u8")
+
+
 def calibrated(model: Model, tiles: Iterable[Array]) -> Model:
     """The model with the range of each convolution's input over typical tiles."""
     core = ov.Core()
     graph = core.read_model(model.onnx_graph)
     probe = ov.Model([node.input_value(0) for node in _convolutions(graph)], graph.get_parameters())
     compiled = core.compile_model(_taking_pixels(probe), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    extremes = np.array([[(a.min(), a.max()) for a in compiled([tile[None]]).to_tuple()] for tile in tiles])
+    extremes = np.array([[(a.min(), a.max()) for a in compiled([planes(tile)[None]]).to_tuple()] for tile in tiles])
     # Clipping the few strongest responses leaves finer steps for the faint ones, which are the hairlines.
     low, high = extremes[..., 0].min(axis=0), np.quantile(extremes[..., 1], 0.9, axis=0)
     return replace(model, activation_ranges=np.column_stack([low, high]).tolist())
@@ -78,21 +89,22 @@ def _convolutions(graph: Any) -> list[Any]:
     return sorted(found, key=lambda node: node.get_friendly_name())
 
 
-def _quantise(graph: Any, ranges: list[list[float]], weight_bits: int) -> None:
+def _quantise(graph: Any, ranges: list[list[float]]) -> None:
+    """Weights get 7 bits on every CPU. Without VNNI, sums of full 8-bit products overflow 16 bits, and OpenVINO does
+    not say whether it will use VNNI."""
     for node, (low, high) in zip(_convolutions(graph), ranges, strict=True):
         if low < 0:
             high = max(high, -low * 127 / 128)
         bounds = np.float32(-high * 128 / 127 if low < 0 else 0), np.float32(max(high, 1e-6))
         node.input(0).replace_source_output(ops.fake_quantize(node.input_value(0), *bounds, *bounds, 256).output(0))
         kernels = node.input_value(1).get_node().data
-        peak = np.maximum(np.abs(kernels).max(axis=(1, 2, 3), keepdims=True), 1e-12) * 2 ** (8 - weight_bits)
+        peak = np.maximum(np.abs(kernels).max(axis=(1, 2, 3), keepdims=True), 1e-12) * 2
         quantised = ops.fake_quantize(node.input_value(1), -peak, peak, -peak, peak, 255)
         node.input(1).replace_source_output(quantised.output(0))
 
 
 def _taking_pixels(graph: Any) -> Any:
-    """The graph with (1, H, W, 3) uint8 input."""
+    """The graph with uint8 input."""
     steps = ov.preprocess.PrePostProcessor(graph)
-    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-    steps.input().model().set_layout(ov.Layout("NCHW"))
+    steps.input().tensor().set_element_type(ov.Type.u8)
     return steps.build()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgis.arrays import Array
+from crackgis.arrays import Array, Pyramid
 from crackgis.errors import InputError
 from crackgis.networks.model_file import Model, load_model, model_stamp
 from crackgis.segmentation.confirmation import blend_second_look, demote_doubtful
@@ -15,7 +15,7 @@ from crackgis.segmentation.tiling import TILE_BLOCKS, Runtime, block_shape, crac
 
 TILINGS = ("seamless", "cfm-net")
 # The papers' networks keep many channels at full resolution, and their attention pools over the whole tile.
-_SMALL_TILE_BLOCKS = 12
+_SMALL_TILE_BLOCKS = 13
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Segmenter:
     target: str = "centreline"
     tiling: str = "seamless"
 
-    def levels(self, rgb: Array, wanted_blocks: Array | None = None) -> Array:
+    def levels(self, picture: Pyramid, wanted_blocks: Array | None = None) -> Array:
         """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block."""
+        rgb = picture[1]
         if wanted_blocks is None:
             wanted_blocks = np.ones(block_shape(*rgb.shape[:2]), bool)
         if self.tiling == "cfm-net":
@@ -35,12 +36,12 @@ class Segmenter:
         segment = partial(crack_levels, self.runtime, tile_blocks=tile_blocks)
         levels = segment(rgb, wanted_blocks)
         if self.target == "centreline":
-            blend_second_look(levels, rgb, segment)
+            blend_second_look(levels, picture, segment)
             demote_doubtful(levels, wanted_blocks)
         return levels
 
     def probability(self, rgb: Array, wanted_blocks: Array | None = None) -> Array:
-        return np.divide(self.levels(rgb, wanted_blocks), 255, dtype=np.float32)
+        return np.divide(self.levels(Pyramid(rgb), wanted_blocks), 255, dtype=np.float32)
 
 
 def checked_model(model: str | Path | None, tiling: str) -> Model:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array, shrunk
+from crackgis.arrays import Array, Pyramid
 from crackgis.segmentation.runtimes import runtime_for
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
@@ -23,12 +23,12 @@ def structure_cells(reduced_rgb: Array) -> Array:
     )
 
 
-def structure_blocks(rgb: Array) -> Array:
+def structure_blocks(picture: Pyramid) -> Array:
     """The same for a full-size image, with one flag for each of the tiling's blocks."""
-    rows, columns = block_shape(*rgb.shape[:2])
+    rows, columns = block_shape(*picture[1].shape[:2])
     blocks = np.ones((rows, columns), bool)
-    if min(rgb.shape[:2]) >= 4 * CELL_PX:  # anything smaller has too little context to judge by
+    if min(picture[1].shape[:2]) >= 4 * CELL_PX:  # anything smaller has too little context to judge by
         per_cell = CELL_PX // BLOCK_PX
-        judged = structure_cells(shrunk(rgb, REDUCTION)).repeat(per_cell, 0).repeat(per_cell, 1)[:rows, :columns]
+        judged = structure_cells(picture[REDUCTION]).repeat(per_cell, 0).repeat(per_cell, 1)[:rows, :columns]
         blocks = np.pad(judged, ((0, rows - judged.shape[0]), (0, columns - judged.shape[1])), "edge")
     return blocks

@@ -9,13 +9,14 @@ import numpy as np
 
 from crackgis.arrays import Array
 
-# (H, W, 3) uint8, with sides that are multiples of 64, to (H, W) uint8: the probability times 255.
+# (H, W, 3) uint8, with sides that are multiples of 128, to (H, W) uint8: the probability times 255.
 # One that gains from batches also has `each`, which does the same for many tiles of one shape.
 Runtime = Callable[[Array], Array]
 
 BLOCK_PX = 32  # it and the halo are multiples of 16, so the network's strides fall alike in every tile
 HALO_PX = 48  # context read round each tile and then discarded
-TILE_BLOCKS = 32
+TILE_BLOCKS = 33  # with its halo, a whole number of steps
+_STEP_PX = 128
 _PAPER_STRIDE_PX = 256
 
 
@@ -39,6 +40,8 @@ def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array, tile_blocks
 def _padded(rgb: Array, height: int, width: int) -> Array:
     """Its top left corner, mirrored where it runs out."""
     part = rgb[:height, :width]
+    if part.shape[:2] == (height, width):
+        return part
     return cv2.copyMakeBorder(part, 0, height - len(part), 0, width - part.shape[1], cv2.BORDER_REFLECT_101)
 
 
@@ -63,7 +66,7 @@ def block_shape(height: int, width: int) -> tuple[int, int]:
 
 def _round_up(side_px: int) -> int:
     """Runtimes build new kernels for each new tile shape, so shapes come in coarse steps."""
-    return -(-side_px // 64) * 64
+    return -(-side_px // _STEP_PX) * _STEP_PX
 
 
 def _tiles(wanted: Array, tile_blocks: int) -> Iterator[tuple[int, int, int, int]]:
@@ -76,7 +79,7 @@ def _tiles(wanted: Array, tile_blocks: int) -> Iterator[tuple[int, int, int, int
 
 
 def _spans(flags: Array, tile_blocks: int) -> Iterator[tuple[int, int]]:
-    """Each run of set flags, cut into equal spans no longer than a tile."""
+    """Each run of set flags, cut into spans no longer than a tile."""
     for start, stop in np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2):
-        cuts = np.linspace(start, stop, -(-(stop - start) // tile_blocks) + 1).round().astype(int).tolist()
+        cuts = [*range(start, stop, tile_blocks), int(stop)]
         yield from zip(cuts[:-1], cuts[1:], strict=True)
