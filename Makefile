@@ -36,6 +36,19 @@ qgis: $(QGIS_PREFIX)/bin/qgis
 test-qgis: plugin qgis
 	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
 
-bench: plugin qgis
+PEERS := .bench/peers
+
+$(PEERS)/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	touch $@
+
+bench: plugin qgis $(PEERS)/.ready
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/peers.py $(PEERS)/bin/python
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/growth.py --only speed
+	$(BIN)/python benchmarks/archives.py
+	$(BIN)/python benchmarks/runtimes.py
+	ONEDNN_MAX_CPU_ISA=AVX2 $(BIN)/python benchmarks/runtimes.py
 	qgis_plugin/in_qgis.sh benchmarks/plugin.py

@@ -1,72 +1,73 @@
 """Times archives through the command: two workers against one, a second run, and a sparse orthomosaic.
 
-Usage: python benchmarks/archives.py [--keep DIR]
+Usage: python benchmarks/archives.py
 """
 
-import argparse
 import shutil
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import rasterio
 from affine import Affine
+from inputs import SPARSE, kept, simulated
 from rasterio.windows import Window
-from speed import SPARSE, by_command
+from timing import CRACKGIS, commanded, heading, medians, row
 
 from crackgis.simulation.flight import Flight, write_flight
-from crackgis.simulation.orthomosaic import Mosaic, write_orthomosaic
 
 SMALL = Flight(4, 25, size_px=(480, 360), focal_px=440, gsd_mm=3, cracking=SPARSE)
 
 
-def archive(folder: Path, flight: Flight, count: int) -> Path:
-    for n in range(count):
-        if not (folder / str(n)).exists():
-            write_flight(folder / str(n), replace(flight, site=(11.6, 48.1 + n / 100), seed=2100 + n))
-    return folder
+def archive(flight: Flight, count: int) -> Path:
+    def write(folder: Path) -> None:
+        for n in range(count):
+            write_flight(folder / str(n), replace(flight, site=(11.6, 48.1 + n / 100), seed=3100 + n))
+
+    return kept(f"{count} surveys", write)
 
 
-def sparse(path: Path, side_px: int) -> Path:
+def sparse(side_px: int) -> Path:
     """One cracked patch, in a file that stores nothing else."""
-    write_orthomosaic(patch := path.with_suffix(".patch.tif"), Mosaic(seed=2003))
-    with rasterio.open(patch) as source:
-        at, bands = side_px // 3, source.read((1, 2, 3))
-        profile = {"crs": source.crs, "transform": source.transform @ Affine.translation(-at, -at), "nodata": 0}
-    with rasterio.open(
-        path, "w", "GTiff", side_px, side_px, 3, dtype="uint8", tiled=True, sparse_ok=True, bigtiff="yes", **profile
-    ) as raster:
-        raster.write(bands, window=Window(at, at, *bands.shape[:0:-1]))
-    return path
+
+    def write(path: Path) -> None:
+        with rasterio.open(simulated("orthomosaic of 20 MP")) as source:
+            at, bands = side_px // 3, source.read((1, 2, 3))
+            profile = {"crs": source.crs, "transform": source.transform @ Affine.translation(-at, -at), "nodata": 0}
+        with rasterio.open(
+            path, "w", "GTiff", side_px, side_px, 3, dtype="uint8", tiled=True, sparse_ok=True, bigtiff="yes", **profile
+        ) as raster:
+            raster.write(bands, window=Window(at, at, *bands.shape[:0:-1]))
+
+    return kept(f"sparse {side_px}.tif", write)
 
 
-def timed(name: str, source: Path, output: Path, *options: str, against_s: float | None = None) -> float:
-    start = time.perf_counter()
-    peak_gb = by_command(source, output, *options)
-    took_s = time.perf_counter() - start
-    print(f"| {name} | {took_s:.1f} | {f'{took_s / against_s:.3f}' if against_s else ''} | {peak_gb:.2f} |", flush=True)
-    return took_s
+def compared(folder: Path, rounds: int, runs: dict[str, tuple[object, ...]]) -> None:
+    """Each run has its input, its output's name and its options."""
+
+    def one_round() -> list[float]:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        found = [
+            commanded(*CRACKGIS, "map", source, "-o", folder / name, *rest) for source, name, *rest in runs.values()
+        ]
+        return [figure for n, (span_s, gb) in enumerate(found) for figure in (span_s, span_s / found[n - 1][0], gb)]
+
+    figures = medians(one_round, rounds)
+    for n, name in enumerate(runs):
+        row(name, figures[3 * n], figures[3 * n + 1] if n else "", figures[3 * n + 2])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="keep the simulated inputs here, and use them again")
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        out, folder = Path(scratch), given.keep or Path(scratch)
-        eight = archive(folder / "eight", Flight(4, 6), 8)
-        many, few = archive(folder / "twenty", SMALL, 20), archive(folder / "two", SMALL, 2)
-        print("| Run | Seconds | Against the row above | Peak PSS, GB |\n|-|-|-|-|")
-        last_s = timed("8 surveys of 24 photos of 3 MP, one worker", eight, out / "a", "--workers=1")
-        shutil.rmtree(out / "a")
-        timed("the same, two workers", eight, out / "a", "--workers=2", against_s=last_s)
-        last_s = timed("2 surveys of 100 small photos", few, out / "b")
-        last_s = timed("20 of them", many, out / "c", against_s=last_s)
-        timed("the same again", many, out / "c", against_s=last_s)
-        last_s = timed("20 MP in a sparse raster of 10,000 px a side", sparse(out / "d.tif", 10_000), out / "d.gpkg")
-        timed("of 100,000 px a side", sparse(out / "e.tif", 100_000), out / "e.gpkg", against_s=last_s)
+def main(folder: Path) -> None:
+    eight, few, many = archive(Flight(4, 6), 8), archive(SMALL, 2), archive(SMALL, 20)
+    heading("Run", "Seconds", "Against the row above", "Largest process, GB")
+    one_worker, two_workers = (eight, "a", "--workers=1"), (eight, "b", "--workers=2")
+    compared(folder, 3, {"8 surveys of 24 photos of 3 MP, two workers": two_workers, "one worker": one_worker})
+    compared(folder, 1, {"2 surveys of 100 small photos": (few, "a"), "20 of them": (many, "b"), "again": (many, "b")})
+    small, large = (sparse(10_000), "a.gpkg"), (sparse(100_000), "b.gpkg")
+    compared(folder, 3, {"20 MP in a sparse raster of 10,000 px a side": small, "of 100,000 px a side": large})
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch, "out"))

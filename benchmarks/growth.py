@@ -14,6 +14,7 @@ from statistics import median
 
 import geopandas
 import numpy as np
+from inputs import drawn_survey
 
 import crackgis
 from crackgis.growth.epoch import read_epoch
@@ -21,10 +22,8 @@ from crackgis.growth.registration import register
 from crackgis.simulation.ageing import aged, score_growth
 from crackgis.simulation.flight import Flight, write_flight
 from crackgis.simulation.scene import Cracking, Optics
-from crackgis.simulation.shapes import crack_ribbon
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.drawn_survey import crack, survey
 
 
 def accuracy(folder: Path, seed: int) -> None:
@@ -68,28 +67,7 @@ def accuracy(folder: Path, seed: int) -> None:
 
 
 def speed(folder: Path, seed: int) -> None:
-    """Cracks of 0.3 to 0.7 m on a grid over a deck, with a vertex each centimetre. One in twenty has grown."""
-    rng = np.random.default_rng(seed)
-    lines = [
-        crack_ribbon(
-            rng,
-            np.array([0.4 * i + 0.3, 0.9 * j + 0.1]),
-            np.pi / 2,
-            rng.uniform(0.3, 0.7),
-            1e-3,
-            step=0.004,
-            grain=0.02,
-            kink_rad=0.15,
-        ).centre
-        for i, j in np.ndindex(500, 40)
-    ]
-    options = {"sizes_m": [(201, 37)], "searched": [(0, 201, 0.2)], "pictured": []}
-    old = survey(
-        folder / "a.gpkg",
-        [crack(line[: None if i % 20 else len(line) * 2 // 3]) for i, line in enumerate(lines)],
-        **options,
-    )
-    new, rounds = survey(folder / "b.gpkg", [crack(line) for line in lines], 2027, **options), []
+    old, new, rounds = drawn_survey(20_000, 2026), drawn_survey(20_000, 2027), []
     for _ in range(3):
         start = time.perf_counter()
         for path in (old, new):
@@ -106,7 +84,7 @@ def speed(folder: Path, seed: int) -> None:
             (read - start, time.perf_counter() - opened - registering_s, tracked - read - registering_s, registering_s)
         )
     cracks_s, widths_s, track_s, registering_s = map(median, zip(*rounds, strict=True))
-    print(f"\n2 x {len(lines):,} cracks: {growth.periods[0].counts}")
+    print(f"\n2 x 20,000 cracks: {growth.periods[0].counts}")
     print(
         f"Reading `cracks` {cracks_s:.2f} s and `widths` {widths_s:.2f} s; "
         f"registration {registering_s:.1f} s; the rest {track_s:.2f} s"

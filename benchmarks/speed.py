@@ -1,42 +1,22 @@
-"""Times `map`, through the command and through Python, against only reading the same files on the same cores.
+"""Times `map` and `check`, through the command and through Python, against only reading the same files.
 
-Usage: python benchmarks/speed.py [--only WORD] [--repeats N] [--keep DIR]
+Usage: python benchmarks/speed.py [WORD that the inputs' names must hold]
 """
 
-import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 import cv2
-import psutil
 import rasterio
-from dask.system import CPU_COUNT
+from inputs import CASES, simulated
+from timing import CRACKGIS, commanded, heading, medians, row, seconds
 
 import crackgis
-from crackgis.simulation.flight import Flight, write_flight
-from crackgis.simulation.orthomosaic import Mosaic, write_orthomosaic
-from crackgis.simulation.scene import Cracking
+from crackgis.engine.tasks import default_cores
 
-SPARSE = Cracking(per_m2=0.5)
-# A Mavic 3 Enterprise 3 m above a deck, at 80% and 70% overlap.
-FLIGHT = Flight(4, 15, size_px=(5280, 3956), focal_px=3713, overlap=(0.8, 0.7), cracking=SPARSE, seed=2000)
-LONG = Flight(3, 200, size_px=(1200, 900), focal_px=1100, gsd_mm=1.5, cracking=SPARSE, seed=2004)
-CASES = {
-    "60 photos of 21 MP": FLIGHT,
-    "60 photos of 21 MP, 70% and 60% overlap": replace(FLIGHT, overlap=(0.7, 0.6)),
-    "12 photos of 3 MP": Flight(seed=2001),
-    "orthomosaic of 0.4 gigapixels": Mosaic(size_m=(14, 7), cracking=SPARSE, seed=2002),
-    "orthomosaic of 20 megapixels": Mosaic(seed=2003),
-    "60 photos of 1 MP along a deck": replace(LONG, photos_per_strip=20),
-    "600 photos of 1 MP along a deck": LONG,
-}
+TENFOLD = {"600 photos of 1 MP": "60 photos of 1 MP", "orthomosaic of 1,000 MP": "orthomosaic of 100 MP"}
 
 
 def only_read(source: Path) -> None:
@@ -45,63 +25,40 @@ def only_read(source: Path) -> None:
 
     def read_share(first: int) -> None:
         with rasterio.open(source) as raster:
-            for _, window in list(raster.block_windows())[first::CPU_COUNT]:
+            for _, window in list(raster.block_windows())[first::cores]:
                 raster.read(window=window)
 
-    with ThreadPoolExecutor(CPU_COUNT) as pool:
-        list(pool.map(decode, source.iterdir()) if source.is_dir() else pool.map(read_share, range(CPU_COUNT)))
+    with ThreadPoolExecutor(cores := default_cores()) as pool:
+        list(pool.map(decode, source.iterdir()) if source.is_dir() else pool.map(read_share, range(cores)))
 
 
-def by_command(source: Path, output: Path, *options: str) -> float:
-    """Returns the peak PSS of all its processes, in GB."""
-    command = [sys.executable, "-m", "crackgis", "map", source, "-o", output, *options, "--progress", "none"]
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
-    while True:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(recursive=True)]))
-        with suppress(psutil.TimeoutExpired):
-            if process.wait(0.25):
-                sys.exit(f"crackgis map failed on {source}")
-            return peak / 1e9
-
-
-def measure(source: Path, output: Path, repeats: int) -> str:
-    rounds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        only_read(source)
-        read = time.perf_counter()
-        peak_gb = by_command(source, output, "--overwrite")
-        commanded = time.perf_counter()
-        crackgis.map_survey(source, output, overwrite=True)
-        called = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "crackgis", "check", source], capture_output=True, check=True)
-        floor_s, spans_s = read - start, (commanded - read, called - commanded, time.perf_counter() - called)
-        rounds.append((floor_s, *(span_s / floor_s for span_s in spans_s), peak_gb))
-    return "{:.2f} | {:.1f} | {:.1f} | {:.1f} | {:.2f}".format(*map(median, zip(*rounds, strict=True)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="keep the simulated inputs here, and use them again")
-    given = parser.parse_args()
-    print(
-        f"{CPU_COUNT} cores\n\n"
-        "| Input | Reading it, s | Command, × | Python, × | `check`, × | Peak PSS, GB |\n|-|-|-|-|-|-|"
-    )
+def one_round(source: Path) -> list[float]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = given.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        for number, (name, case) in enumerate(CASES.items()):
-            if given.only not in name:
-                continue
-            source = folder / (f"{number}" if isinstance(case, Flight) else f"{number}.tif")
-            if not source.exists():
-                write_flight(source, case) if isinstance(case, Flight) else write_orthomosaic(source, case)
-            print(f"| {name} | {measure(source, folder / f'{number}.gpkg', given.repeats)} |", flush=True)
+        floor_s = seconds(only_read, source)
+        command_s, peak_gb = commanded(*CRACKGIS, "map", source, "-o", Path(scratch, "a.gpkg"))
+        spans_s = [command_s, seconds(crackgis.map_survey, source, Path(scratch, "b.gpkg"))]
+    spans_s += [commanded(*CRACKGIS, "check", source)[0], seconds(crackgis.check, source)]
+    return [floor_s, *(span_s / floor_s for span_s in spans_s), peak_gb, *spans_s]
+
+
+def main(word: str = "") -> None:
+    print(f"{default_cores()} cores")
+    heading("Input", "MB", "Reading it, s", "`map`, ×", "in Python", "`check`, ×", "in Python", "Peak GB")
+    spans_s = {}
+    for name in (name for name in CASES if word in name):
+        source = simulated(name)
+        figures = medians(lambda source=source: one_round(source))
+        size = sum(path.stat().st_size for path in (source.iterdir() if source.is_dir() else [source]))
+        row(name, round(size / 1e6), *figures[:6])
+        spans_s[name] = figures[6:]
+    heading("Ten times the input", "`map`, ×", "in Python", "`check`, ×", "in Python")
+    for large, small in TENFOLD.items():
+        if {large, small} <= spans_s.keys():
+            row(large, *(a / b for a, b in zip(spans_s[large], spans_s[small], strict=True)))
+    numpy = sys.executable, "-c", "import numpy"
+    (ratio,) = medians(lambda: [commanded(*CRACKGIS, "--help")[0] / commanded(*numpy)[0]], 9)
+    print(f"\n`crackgis --help` takes {ratio:.2f} times as long as importing numpy.")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -24,8 +24,10 @@ from crackgis.archive.index import Entry, write_index
 from crackgis.archive.plan import Planned
 from crackgis.assessment.standard import load_standard
 from crackgis.engine import cache, mapping
+from crackgis.engine.cluster import connected
 from crackgis.geometry import frames
 from crackgis.inputs.bridge_file import BridgeFile
+from crackgis.networks.model_file import model_path
 from crackgis.simulation.flight import write_flight
 from tests.drawn_survey import crack, survey
 from tests.helpers import SMALL_FLIGHT, layer, resaved, retag, sql
@@ -307,15 +309,32 @@ def cluster(folder):
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_cracks(cards, archive, mosaic, tmp_path, monkeypatch):
+def test_a_cluster_that_loses_a_worker_gives_the_same_cracks(cards, archive, tmp_path):
     with cluster(tmp_path) as (address, workers):
         process = started("crackgis", "map", cards, "-o", tmp_path / "out", "--scheduler", address)
         wait_for(lambda: len(list(tmp_path.glob("out/.4*.draft"))) == 2)
         workers[0].kill()
         assert process.wait(120) == 0
-        monkeypatch.chdir(tmp_path)
-        assert crackgis.map_survey(os.path.relpath(mosaic.source), "o.gpkg", scheduler=address).cracks
     assert layer(tmp_path / "out/index.gpkg").equals(layer(archive.index))
+
+
+def test_one_survey_is_spread_over_a_cluster_that_loses_a_worker(flight, mosaic, tmp_path, monkeypatch):
+    def kill_one(stage, done, total):
+        if (stage, done) == ("Finding cracks", 3):
+            workers[0].kill()
+
+    shutil.copy(model_path(None), tmp_path / "mine.safetensors")
+    with cluster(tmp_path) as (address, workers):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("crackgis.engine.search.segmenter_for", None)  # so none can be searched here
+        options = {"scheduler": address, "model": "mine.safetensors"}
+        summary = crackgis.map_survey(flight.source, "f.gpkg", progress=kill_one, **options)
+        crackgis.map_survey(os.path.relpath(mosaic.source), "o.gpkg", **options)
+        assert not alive(workers[0])
+        with connected(address) as remote, pytest.raises(crackgis.InputError, match="a worker cannot see it"):
+            remote.run(dict, tmp_path / "unshared.jpg")
+    assert same_cracks(tmp_path / "f.gpkg", flight.summary.output)
+    assert summary.image.read_bytes() == flight.summary.image.read_bytes()
     assert same_cracks(tmp_path / "o.gpkg", mosaic.summary.output)
 
 

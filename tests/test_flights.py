@@ -45,7 +45,7 @@ def test_a_deck_with_reversed_yaw_tags(tmp_path):
         ("soffit", {"tilt_deg": 178}),
         ("deck", {"tilt_deg": 30}),
         ("deck", {"oblique_deg": 25}),
-        ("deck", {"strips": 1, "photos_per_strip": 9}),
+        ("deck", {"strips": 1, "photos_per_strip": 14}),  # on a shorter one, RTK noise leaves the range 2 cm open
         ("deck", {"site": (-70.6, -33.4), "distortion": (-0.27, 0.11, 0, 0, -0.03)}),
     ],
     ids=str,

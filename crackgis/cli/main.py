@@ -1,6 +1,7 @@
 """The command line: its arguments and exit statuses. Nothing heavy is imported until a command runs."""
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ _DEVICE_HELP = "auto, cpu, cuda or mps (default: auto)"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
+    gc.set_threshold(20_000)  # at the usual 700, looking for cycles takes a sixth of the start
     as_json = options.get("progress") == "json"
     try:
         from crackgis.cli import commands

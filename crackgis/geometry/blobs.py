@@ -12,6 +12,7 @@ _STEP = 2**0.5
 _SIGMAS_PX = 0.7 * _STEP ** np.arange(7)
 _FAINTEST = 2.0  # grey levels
 _MOST_ELONGATED = 10
+_RIM_PX = 8  # nearer the edge, a blob is pulled towards its mirror image
 _GRID = np.indices((9, 9)).reshape(2, -1).T @ (1j, 1) - (4 + 4j)
 _DISC = _GRID[np.abs(_GRID) < 4.5].astype(np.complex64)  # where a blob's surroundings are sampled
 _SPACING = 1.5  # of the disc's samples, in sigmas
@@ -38,7 +39,7 @@ def _peaks(contrast: Array, most: int) -> tuple[Array, Array]:
     strides, values, found = np.array(contrast.strides) // contrast.itemsize, contrast.ravel(), []
     for level in range(1, len(contrast) - 1):
         is_peak = contrast[level] >= cv2.max(cv2.dilate(contrast[level], None), _FAINTEST)
-        is_peak[:3] = is_peak[-3:] = is_peak[:, :3] = is_peak[:, -3:] = False
+        is_peak[:_RIM_PX] = is_peak[-_RIM_PX:] = is_peak[:, :_RIM_PX] = is_peak[:, -_RIM_PX:] = False
         found.append(level * strides[0] + np.flatnonzero(is_peak))
     at = np.concatenate(found)
     at = at[values[at] > np.maximum(values[at - strides[0]], values[at + strides[0]])]
