@@ -34,6 +34,9 @@ def geoai(folder: Path, raster: str, precision: str, tile_px: int) -> Job:
     import torch
     from geoai.inference import predict_geotiff
 
+    # It gives the mask the input's profile, and fails on the colour space of a JPEG-compressed one.
+    open_raster = rasterio.open
+    rasterio.open = lambda *given, photometric=None, **profile: open_raster(*given, **profile)
     model, options = torch.jit.load(folder / f"{precision}.pt"), {"output_dtype": "uint8", "output_nodata": 255}
     options |= {"preprocess_fn": lambda tile: tile, "postprocess_fn": lambda mask: mask > 0.5, "blend_mode": "none"}
     options |= {"device": "cpu", "compress": "packbits", "verbose": False}
@@ -50,12 +53,11 @@ def geodeep(folder: Path, raster: str, precision: str, tile_px: int) -> Job:
         side.dim_value = tile_px
     onnx.save(model, path := folder / "geodeep.onnx")
     if precision == "int8":
-        with rasterio.open(raster) as source:
-            tiles = iter([{"rgb": source.read(window=((0, 1024), (0, 1024)), out_shape=(3, tile_px, tile_px))[None]}])
+        tiles = iter(np.load(folder / "cracked tiles.npy")[:, None, :, :tile_px, :tile_px])
 
         class Tiles(quantization.CalibrationDataReader):
             def get_next(self) -> dict | None:
-                return (tile := next(tiles, None)) and {"rgb": tile["rgb"] / np.float32(255)}
+                return None if (tile := next(tiles, None)) is None else {"rgb": tile / np.float32(255)}
 
         quantization.quantize_static(path, path, Tiles(), activation_type=quantization.QuantType.QUInt8)
     settings = {"model_type": '"Segmentor"', "resolution": "0", "seg_small_segment": "0"}

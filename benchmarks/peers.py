@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import rasterio
 import torch
 from inputs import simulated
 from timing import CRACKGIS, commanded, heading, medians, row, seconds
@@ -73,10 +74,11 @@ def by_peer(peer: str, folder: Path, source: Path, precision: str = "", tile_px:
 def masks(folder: Path) -> None:
     export(folder)
     heading("Peer", "Its fastest settings", "Orthomosaic", "Its mask, s", "Times `map`", "Crack pixels")
-    small, rasters = (
-        simulated("orthomosaic of 20 MP"),
-        {n: simulated(f"orthomosaic of {n}") for n in ("100 MP", "1,000 MP")},
-    )
+    small = simulated("orthomosaic of 20 MP")
+    rasters = {size: simulated(f"orthomosaic of {size}") for size in ("100 MP", "1,000 MP")}
+    with rasterio.open(small) as raster:
+        tiles = [raster.read(window=((y, y + 1024), (x, x + 1024))) for y, x in product((500, 1500, 2500), repeat=2)]
+    np.save(folder / "cracked tiles.npy", tiles)  # to calibrate int8 on
     for peer, precisions in PRECISIONS.items():
         trials = {settings: by_peer(peer, folder, small, *settings) for settings in product(precisions, TILES_PX)}
         best = min(trials, key=lambda settings: np.inf if isinstance(found := trials[settings], str) else found[0])
@@ -108,7 +110,8 @@ def segmenting(folder: Path, rgb: np.ndarray) -> None:
     paper = {"model": path, "device": "cpu", "tiling": "cfm-net", "structure_filter": False}
     tiles = np.prod([len(range(0, side - 256, 256)) for side in rgb.shape[:2]])
     crackgis.segment(rgb[:512, :512], **paper)
-    crackgis.segment(rgb, device="cpu")
+    for _ in range(3):  # until each core has its kernels
+        crackgis.segment(rgb, device="cpu")
 
     def one_round() -> list[float]:
         theirs_s = seconds(crackgis.segment, rgb[:1024, :1024], **paper) * tiles / 9

@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 import shapely
 
-from crackgis.arrays import Array, Pyramid
+from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.sighting import level_lift, sight, trace
 from crackgis.segmentation.segmenter import segmenter_for
-from crackgis.segmentation.structure import structure_blocks
 
 if TYPE_CHECKING:
     import geopandas
@@ -37,8 +36,7 @@ def segment(
 ) -> Array:
     """(H, W, 3) uint8 to (H, W) float32 probability. The shipped models draw a 5 px band along each crack."""
     rgb = _checked(rgb)
-    wanted = structure_blocks(Pyramid(rgb)) if structure_filter else None
-    return segmenter_for(model, device, tiling).probability(rgb, wanted)
+    return segmenter_for(model, device, tiling).probability(rgb, structure_filter)
 
 
 def measure(rgb: Array, mask: Array, gsd_mm: float) -> "geopandas.GeoDataFrame":

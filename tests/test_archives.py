@@ -234,6 +234,10 @@ def test_each_structure_gets_its_own_part_of_the_bridge_file(cards, out, tmp_pat
     current = layer(crackgis.map_survey(cards, out, bridge=tmp_path / "bridges.gpkg", workers=1).index)
     assert set(zip(current.structure, current.element, strict=True)) == {("Mill", "Mill"), ("Ford", "Ford")}
     assert current.station_m.between(72, 77).all()
+    mill = out / f"{current.survey[current.structure == 'Mill'].iloc[0]}.gpkg"
+    before = layer(mill, "widths")
+    crackgis.regrade(mill, "mlit", tmp_path / "bridges.gpkg", "Mill")
+    assert set(layer(mill).element) == {"Mill"} and layer(mill, "widths").equals(before)
 
 
 def test_an_index_that_is_open_or_not_ours_is_left_alone(cards, out, mosaic, run):

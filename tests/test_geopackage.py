@@ -1,8 +1,10 @@
 import gzip
 import io
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import fiona
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,6 +12,7 @@ from PIL import Image
 import crackgis
 from crackgis.outputs.geopackage import query
 from crackgis.outputs.schema import LAYERS
+from crackgis.outputs.summary import read_summary
 from tests.helpers import layer, sql
 
 
@@ -44,6 +47,23 @@ def test_the_layers_agree_with_each_other(flight):
         along = widths[widths.crack_id == crack.crack_id].width_mm
         assert np.percentile(along, 95) == pytest.approx(crack.width_max_mm, abs=0.002)
         assert Image.open(io.BytesIO(crack.chip)).format == "JPEG" and (flight.source / crack.photo).exists()
+
+
+@pytest.mark.parametrize("name", ["cracks", "widths", "coverage"])
+def test_gdal_finds_each_row_through_the_index_and_the_extent(flight, name):
+    rows = layer(flight.summary.output, name)
+    with fiona.open(flight.summary.output, layer=name) as stored:
+        assert len(stored) == len(rows) and stored.bounds == pytest.approx(rows.total_bounds, abs=1e-6)
+        for geometry in rows.geometry[:: len(rows) // 3 + 1]:
+            box = geometry.buffer(0.05).envelope
+            assert len(list(stored.filter(bbox=box.bounds))) == rows.intersects(box).sum()
+    assert query(flight.summary.output, f"SELECT rtreecheck('rtree_{name}_geom')")[0][0] == "ok"
+
+
+def test_the_summary_leaves_out_a_crack_rejected_in_any_letter_case(flight, tmp_path):
+    path = Path(shutil.copy(flight.summary.output, tmp_path))
+    sql(path, "UPDATE cracks SET review = ' Rejected' WHERE crack_id = 'C0001'")
+    assert read_summary(path).cracks == flight.summary.cracks - 1
 
 
 def test_the_manual_names_every_layer_and_field():

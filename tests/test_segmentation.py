@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +68,14 @@ def test_any_size_and_layout(rgb, shape):
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_has_no_cracks(level):
     assert crackgis.segment(np.full((200, 300, 3), level, np.uint8)).max() < 0.5
+
+
+def test_a_cpu_with_only_avx2_finds_the_same_cracks(rgb, tmp_path):
+    """Sums of full 8-bit products would overflow there."""
+    np.save(path := tmp_path / "picture.npy", rgb)
+    code = "import crackgis, numpy, sys; numpy.save(sys.argv[1], crackgis.segment(numpy.load(sys.argv[1])))"
+    subprocess.run([sys.executable, "-c", code, path], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+    assert overlap(255 * crackgis.segment(rgb), 255 * np.load(path)) > 0.995
 
 
 def test_runtimes_are_built_one_at_a_time(monkeypatch):

@@ -27,7 +27,7 @@ from crackgis.outputs.geopackage import (
     refuse_if_open,
     write_styles,
 )
-from crackgis.outputs.schema import FORMAT_VERSION, LAYERS, Row
+from crackgis.outputs.schema import FORMAT_VERSION, LAYERS, NOT_REJECTED, Row
 from crackgis.outputs.styles import index_style_rows
 
 INDEX_NAME = "index.gpkg"
@@ -151,7 +151,7 @@ def _row(entry: Entry, faces: list[Row] | None, current: bool, before: Mapping[s
             entry.output,
             "SELECT count(*) cracks, total(length_m) length_m, max(coalesce(severity_override, severity)) "
             "worst_severity, iif(coalesce(severity_override, severity) = severity, severity_label, NULL) worst_label "
-            "FROM cracks WHERE lower(trim(review)) IS NOT 'rejected'",
+            f"FROM cracks WHERE {NOT_REJECTED}",
         )
         row |= dict(totals)
     return row

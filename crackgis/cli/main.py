@@ -45,7 +45,6 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="for an archive, a folder")
     _geometry_options(add)
     _assessment_options(add)
-    add("--structure", metavar="NAME", help="which one, if the bridge file has several")
     add("--previous", type=Path, metavar="OLD.gpkg", help="the last survey, whose IDs and reviews are kept")
     add("--date", metavar="YYYY-MM-DD", help="the survey's date (default: from the photos' tags)")
     add("--crs", help="of the output (default: the UTM zone, or the orthomosaic's own)")
@@ -129,6 +128,7 @@ def _parser() -> argparse.ArgumentParser:
 def _assessment_options(add: Callable[..., object]) -> None:
     add("--standard", metavar="NAME", help="aashto (default), jtg-h21, mlit or eurocode2, with -prestressed; or a file")
     add("--bridge", type=Path, metavar="FILE", help="the axis and named elements, from any GIS")
+    add("--structure", metavar="NAME", help="which one, if the bridge file has several")
 
 
 def _geometry_options(add: Callable[..., object]) -> None:

@@ -79,7 +79,7 @@ def export(
             crs = layer_crs(path, layer)
             (rows, fields), frame = read_layer(path, layer, None), None
         else:
-            stored, standard = assessed(path)
+            stored, standard = assessed(path, with_widths=False)
             faces, frame, crs = stored_faces(stored.layers), stored.frame, stored.crs
             if face and face not in (names := [each.face_id for each in faces]):
                 raise InputError(f"--face {face}: {path.name} has only {', '.join(names)}.")

@@ -15,7 +15,7 @@ from crackgis.engine.orientation import Orientation
 from crackgis.engine.outcomes import coverage, photo_rows
 from crackgis.engine.pairing import QUICK_SIDE_PX, Pairing
 from crackgis.geometry.cells import seen_from
-from crackgis.geometry.coverage import Coverage
+from crackgis.geometry.coverage import Coverage, typical_mm
 from crackgis.geometry.frames import WGS84
 from crackgis.geometry.views import ViewPlan
 from crackgis.inputs.survey import SurveyInputs
@@ -81,14 +81,10 @@ def _at(grid: Array, places: Array) -> Array:
 
 
 def _checked(name: str, kind: str, parts: list[Coverage]) -> CheckedFace:
-    areas_m2, sizes_mm, widths_mm, views = np.array(
-        [(part.polygon_uv.area, part.gsd_mm, part.min_width_mm, part.n_views) for part in parts]
-    ).T
-    gsd_mm, min_width_mm = (
-        float(np.quantile(values, share, weights=areas_m2, method="inverted_cdf"))
-        for values, share in ((sizes_mm, 0.5), (widths_mm, 0.9))
+    table = np.array([(part.polygon_uv.area, part.gsd_mm, part.min_width_mm, part.n_views) for part in parts])
+    return CheckedFace(
+        name, kind, *typical_mm(table), float(table[:, 0].sum()), float(table[:, 0] @ (table[:, 3] == 0))
     )
-    return CheckedFace(name, kind, gsd_mm, min_width_mm, float(areas_m2.sum()), float(areas_m2[views == 0].sum()))
 
 
 def _gaps(name: str, plan: ViewPlan, oriented: Orientation, names: list[str]) -> Iterator[Gap]:

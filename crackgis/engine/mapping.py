@@ -14,14 +14,14 @@ from crackgis.assessment.bridge import Bridge
 from crackgis.assessment.grading import assess
 from crackgis.assessment.reviews import adopt_edited_severities, carry_reviews
 from crackgis.assessment.standard import Standard, load_standard
-from crackgis.engine.cache import RunCache, content_digest, digest, file_facts
+from crackgis.engine.cache import RunCache, digest, file_facts
 from crackgis.engine.drafts import drafts_for
 from crackgis.engine.flight import map_flight
 from crackgis.engine.job import Job
 from crackgis.engine.notes import cautions
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
-from crackgis.engine.regrading import rewrite, stored_standard
+from crackgis.engine.regrading import bridge_digest, rewrite, stored_standard
 from crackgis.engine.tasks import Progress, silent, survey_workers
 from crackgis.errors import InputError, NothingInCommon, file_errors_explained
 from crackgis.files import PathLike, publish
@@ -153,7 +153,7 @@ def _plan(paths: list[Path], output: Path, options: Options, visit: Visit | None
     provenance = {
         "product_version": crackgis.__version__,
         "model_version": model_version,
-        "bridge_digest": bridge and content_digest(bridge.path) + (options.structure or ""),
+        "bridge_digest": bridge and bridge_digest(bridge),
         "options": json.dumps(settings),
         "fingerprint": digest([crackgis.__version__, model_version, settings, file_facts(sources), *follows]),
     }

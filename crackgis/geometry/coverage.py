@@ -29,6 +29,15 @@ def smallest_crack_mm(gsd_mm: Array | float, blur_px: Array | float) -> Array:
     return SMALLEST_CRACK_PX * gsd_mm * np.maximum(blur_px / SHARP_PX, 1) ** 1.5
 
 
+def typical_mm(parts: Array) -> tuple[float, float]:
+    """From rows of area, pixel size and smallest visible crack: the median size, and that crack on nine tenths."""
+    gsd_mm, min_width_mm = (
+        float(np.quantile(parts[:, column], share, weights=parts[:, 0], method="inverted_cdf"))
+        for column, share in ((1, 0.5), (2, 0.9))
+    )
+    return gsd_mm, min_width_mm
+
+
 def coverage_polygons(
     gsd_mm: Array, min_width_mm: Array, n_views: Array, to_uv: Callable[[Array], Array]
 ) -> list[Coverage]:

@@ -13,7 +13,7 @@ from crackgis.growth.epoch import Epoch
 from crackgis.growth.evidence import before_and_after, darkness_mm
 from crackgis.growth.linking import STEP_M, link
 from crackgis.growth.registration import Registration, Warp, register
-from crackgis.outputs.schema import Row, fresh_ids
+from crackgis.outputs.schema import MEASURES, Row, fresh_ids
 from crackgis.segmentation.confirmation import ENOUGH_PX
 
 _Z95 = 1.96
@@ -23,7 +23,6 @@ _SHARED_WIDTH_ERROR = 0.5  # correlation: the crack's own darkness misleads both
 _OBSERVED = 0.6  # of a crack's length
 _FINE_STEP_M = 0.004
 _MOST_PICTURES = 60
-_MEASURES = ("length_m", "width_mean_mm", "width_max_mm", "width_sigma_mm", "severity")
 
 
 @dataclass
@@ -234,8 +233,8 @@ def _described(olds: list[Row], news: list[Row], old: Epoch, new: Epoch) -> Row:
 def _measures(when: str, rows: list[Row]) -> Row:
     """Of one crack, or of several taken as one."""
     if len(rows) < 2:
-        return {f"{when}_{name}": rows[0].get(name) if rows else None for name in _MEASURES}
-    known = {name: [row[name] for row in rows if row.get(name) is not None] for name in _MEASURES}
+        return {f"{when}_{name}": rows[0].get(name) if rows else None for name in MEASURES}
+    known = {name: [row[name] for row in rows if row.get(name) is not None] for name in MEASURES}
     values = {name: (sum if name == "length_m" else max)(each) if each else None for name, each in known.items()}
     if weights := [row["length_m"] or 1e-6 for row in rows if row.get("width_mean_mm") is not None]:
         values["width_mean_mm"] = round(float(np.average(known["width_mean_mm"], weights=weights)), 3)

@@ -16,7 +16,7 @@ from crackgis.assessment.drawn import complete_drawn
 from crackgis.errors import InputError
 from crackgis.geometry.frames import LocalFrame
 from crackgis.outputs.geopackage import moved, read_layer
-from crackgis.outputs.schema import LAYERS, Layers, Row
+from crackgis.outputs.schema import LAYERS, MEASURES, Layers, Row
 from crackgis.outputs.stored import StoredFace, face_under, read_stored, stored_faces
 
 _MISSING = ("not_found", "not_observed")
@@ -91,10 +91,7 @@ def read_epoch(path: Path) -> Epoch:
 def missing_cracks(changes: list[Row]) -> list[Row]:
     """The cracks that a comparison did not find again, as they last were. A later survey may."""
     return [
-        {
-            name: row[f"old_{name}"]
-            for name in ("length_m", "width_mean_mm", "width_max_mm", "width_sigma_mm", "severity")
-        }
+        {name: row[f"old_{name}"] for name in MEASURES}
         | {name: row[name] for name in ("crack_id", "geometry", "face", "element")}
         | {"survey_date": row["old_date"], "missing": row["change"], "origin": "model", "review": "unreviewed"}
         for row in changes

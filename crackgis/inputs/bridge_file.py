@@ -61,7 +61,7 @@ class BridgeFile:
         """Of a file with `several` structures, only the one named can be placed."""
         if not path.is_file():
             raise InputError(f"--bridge {path}: no such file. Check the spelling.")
-        self.path = path
+        self.path, self.structure = path, structure
         self.lines: list[tuple[pyproj.CRS | None, shapely.Geometry, dict[str, Any]]] = []
         self.elements: list[tuple[pyproj.CRS | None, Element]] = []
         try:

@@ -11,7 +11,7 @@ from ezdxf import units, zoom
 
 from crackgis.assessment.standard import Standard
 from crackgis.outputs.elevations import bounds_uv, laid_flat, title
-from crackgis.outputs.schema import Row
+from crackgis.outputs.schema import Row, grade_in
 from crackgis.outputs.stored import StoredFace
 from crackgis.outputs.styles import UNGRADED_COLOUR, severity_colours
 
@@ -47,7 +47,7 @@ def write_dxf(
             for ring in shapely.get_rings(shapely.get_parts(merged.simplify(2e-3))):
                 space.add_lwpolyline(shapely.get_coordinates(ring) + shift, close=True, dxfattribs={"layer": layer})
         for row, lines in own:
-            grade = standard.table.labels.get(row["severity"]) or row["severity_label"].rpartition(" (")[0]
+            grade = standard.table.labels.get(row["severity"]) or grade_in(row["severity_label"])
             layer = "CRACK_" + (re.sub(r"\W+", "_", grade).strip("_").upper()[:60] or str(row["severity"]))
             if layer not in document.layers:
                 document.layers.add(layer).rgb = colours.get(row["severity"], UNGRADED_COLOUR)

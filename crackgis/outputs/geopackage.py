@@ -18,7 +18,17 @@ from fiona.errors import FionaError
 from crackgis.arrays import Array
 from crackgis.errors import InputError
 from crackgis.geometry.frames import SITE_GRID, LocalFrame
-from crackgis.outputs.schema import FIRST_LAYERS, FORMAT_VERSION, LAYERS, OPTIONAL_LAYERS, STYLE_NAME, VIEW, Layers, Row
+from crackgis.outputs.schema import (
+    FIRST_LAYERS,
+    FORMAT_VERSION,
+    LAYERS,
+    NOT_REJECTED,
+    OPTIONAL_LAYERS,
+    STYLE_NAME,
+    VIEW,
+    Layers,
+    Row,
+)
 
 Schema = tuple[str, Mapping[str, str]]  # the geometry's type, and the fields
 
@@ -131,7 +141,8 @@ def _geometry_blobs(shapes: Array, srs_id: int) -> list[bytes | None]:
 def _editing(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA synchronous = OFF")
+            # Only drafts are edited. Filling a spatial index revisits its pages, so the cache is 64 MB.
+            database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -64000")
             # The spatial index's triggers call these, only on the geometries that we write.
             database.create_function("ST_IsEmpty", 1, lambda blob: False)
             for n, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
@@ -147,7 +158,7 @@ def _bound(which: int, blob: bytes) -> float:
 
 def _add_view(database: sqlite3.Connection) -> None:
     database.executescript(
-        f"""CREATE VIEW IF NOT EXISTS {VIEW} AS SELECT * FROM cracks WHERE lower(trim(review)) IS NOT 'rejected';
+        f"""CREATE VIEW IF NOT EXISTS {VIEW} AS SELECT * FROM cracks WHERE {NOT_REJECTED};
         INSERT OR REPLACE INTO gpkg_contents (table_name, data_type, identifier, min_x, min_y, max_x, max_y, srs_id)
             SELECT '{VIEW}', data_type, '{VIEW}', min_x, min_y, max_x, max_y, srs_id
             FROM gpkg_contents WHERE table_name = 'cracks';

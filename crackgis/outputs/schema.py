@@ -17,6 +17,8 @@ OPTIONAL_LAYERS = (
     "changes",
     "new_stretches",
 )  # absent if empty
+MEASURES = ("length_m", "width_mean_mm", "width_max_mm", "width_sigma_mm", "severity")  # kept of both surveys
+NOT_REJECTED = "lower(trim(review)) IS NOT 'rejected'"  # in SQL; a GIS lets a reviewer type it in any case
 VIEW = "cracks_not_rejected"
 STYLE_NAME = "crackgis"
 
@@ -157,7 +159,7 @@ LAYERS: dict[str, tuple[str, dict[str, str]]] = {
             "new_date": "date",
             **{
                 f"{when}_{name}": "int32" if name == "severity" else "float"
-                for name in ("length_m", "width_mean_mm", "width_max_mm", "width_sigma_mm", "severity")
+                for name in MEASURES
                 for when in ("old", "new")
             },
             "merged_ids": "str",
@@ -221,3 +223,8 @@ def fresh_ids(*used: Iterable[Row]) -> Iterator[str]:
     """Past the highest in these rows: a number is never given twice, since notes elsewhere may refer to it."""
     names = (re.fullmatch(r"C(\d{1,9})", row.get("crack_id") or "") for rows in used for row in rows)
     return map(crack_id, count(max((int(found[1]) for found in names if found), default=0) + 1))
+
+
+def grade_in(severity_label: str | None) -> str:
+    """The label without the table's name."""
+    return (severity_label or "").rpartition(" (")[0]

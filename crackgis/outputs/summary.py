@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from crackgis.geometry.coverage import typical_mm
 from crackgis.outputs.geopackage import has_layer, query
 from crackgis.outputs.growth_summary import Period, period_lines, read_growth
+from crackgis.outputs.schema import NOT_REJECTED, grade_in
 from crackgis.segmentation.confirmation import ENOUGH_PX
 
-_COUNTED = "FROM cracks WHERE review IS NOT 'rejected'"
+_COUNTED = f"FROM cracks WHERE {NOT_REJECTED}"
 
 
 @dataclass(frozen=True)
@@ -67,12 +71,8 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         path,
         f"SELECT severity, count(*), total(length_m), min(severity_label) {_COUNTED} AND severity NOTNULL GROUP BY 1",
     )
-    searched = query(path, "SELECT area_m2, gsd_mm, min_width_mm FROM coverage WHERE n_views > 0 ORDER BY 3")
+    searched = query(path, "SELECT area_m2, gsd_mm, min_width_mm FROM coverage WHERE n_views > 0")
     area_m2 = sum(part["area_m2"] for part in searched)
-    covered_m2, min_width_mm = 0.0, None
-    for part in searched:
-        if covered_m2 < 0.9 * area_m2:
-            covered_m2, min_width_mm = covered_m2 + part["area_m2"], part["min_width_mm"]
     return Summary(
         output=path,
         image=faces[0].image,
@@ -84,7 +84,7 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         cracks=total["n"],
         length_m=total["length_m"],
         by_severity={severity: (n, length_m) for severity, n, length_m, _ in graded},
-        grades={severity: (label or "").rpartition(" (")[0] for severity, _, _, label in graded},
+        grades={severity: grade_in(label) for severity, _, _, label in graded},
         standard=survey["standard"],
         growth=read_growth(path).periods if has_layer(path, "changes") else [],
         widest_mm=total["widest_mm"],
@@ -93,7 +93,7 @@ def read_summary(path: Path, already_done: bool = False) -> Summary:
         borderline=int(total["borderline"]),
         searched_m2=area_m2,
         gsd_mm=sum(part["area_m2"] * part["gsd_mm"] for part in searched) / area_m2 if area_m2 else None,
-        min_width_mm=min_width_mm,
+        min_width_mm=typical_mm(np.array(searched))[1] if area_m2 else None,
         scale_source=survey["scale_source"],
         warnings=[line for name in ("assessment_notes", "warnings") for line in (survey[name] or "").splitlines()],
     )

@@ -3,8 +3,10 @@
 import platform
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property, partial
 from math import isqrt
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 
 from crackgis.arrays import Array, planes
 from crackgis.networks.model_file import Model
+from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS
 
 # OpenVINO's converter reports usage to Intel as soon as it is imported. We do not need it, and `import openvino`
 # goes on without it when its import fails, which None in `sys.modules` makes it do.
@@ -28,25 +31,58 @@ finally:
 # OpenVINO's bindings release the GIL while they fill static tables on first use. Two threads that get there
 # together deadlock, so each runtime is built, and run once, alone.
 _FIRST_USE = threading.Lock()
+_MOST_CORES = 16  # each holds its own network
+_WHOLE_TILE = (*[TILE_BLOCKS * BLOCK_PX + 2 * HALO_PX] * 2, 3)
 
 
 class OpenVinoRuntime:
     """`precision` is `int8`, `bf16` or `f32`; by default the fastest that the CPU runs. For one thread's use."""
 
     def __init__(self, model: Model, threads: int, precision: str | None = None) -> None:
+        self.compile = partial(_compiled, model, threads, precision)
         with _FIRST_USE:
-            self.request = _compiled(model, threads, precision).create_infer_request()
+            self.any_shape = self.compile(None).create_infer_request()
             self(np.zeros((16, 16, 3), np.uint8))
 
+    @cached_property
+    def whole_tile(self) -> Any:
+        """Most tiles have this shape, and a network compiled for one shape is a fifth faster."""
+        with _FIRST_USE:
+            return self.compile(_WHOLE_TILE).create_infer_request()
+
     def __call__(self, rgb: Array) -> Array:
-        # OpenCV parts and joins channels several times as fast as OpenVINO does for shapes that vary.
-        parts = self.request.infer([planes(rgb)[None]], share_inputs=True, share_outputs=True)[0][0]
+        # OpenCV parts and joins channels faster than OpenVINO does for shapes that vary.
+        request, pixels = (
+            (self.whole_tile, np.ascontiguousarray(rgb)) if rgb.shape == _WHOLE_TILE else (self.any_shape, planes(rgb))
+        )
+        parts = request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
         side = isqrt(len(parts))
         rows = [cv2.merge(list(parts[start : start + side])) for start in range(0, len(parts), side)]
         return np.stack(rows, axis=1).reshape(side * parts.shape[1], -1)
 
 
-def _compiled(model: Model, threads: int, precision: str | None) -> Any:
+class OnEveryCore(OpenVinoRuntime):
+    """Cores get through more tiles with one each than by sharing every one."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, 0)
+        self.model, self.idle = model, list[OpenVinoRuntime]()
+
+    def each(self, tiles: Iterable[Array]) -> Iterator[Array]:
+        with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MOST_CORES), "crackgis") as pool:
+            yield from pool.map(self._on_one_core, tiles)
+
+    def _on_one_core(self, rgb: Array) -> Array:
+        try:
+            runtime = self.idle.pop()
+        except IndexError:
+            runtime = OpenVinoRuntime(self.model, 1)
+        levels = runtime(rgb)
+        self.idle.append(runtime)
+        return levels
+
+
+def _compiled(model: Model, threads: int, precision: str | None, shape: tuple[int, ...] | None) -> Any:
     core = ov.Core()
     has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     if precision is None:
@@ -61,7 +97,7 @@ def _compiled(model: Model, threads: int, precision: str | None) -> Any:
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         "ENABLE_CPU_PINNING": False,  # or every worker would be pinned to the first core
     }
-    return core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters())), "CPU", settings)
+    return core.compile_model(_taking_pixels(ov.Model([levels], graph.get_parameters()), shape), "CPU", settings)
 
 
 def _as_levels(logit: Any) -> Any:
@@ -103,8 +139,11 @@ def _quantise(graph: Any, ranges: list[list[float]]) -> None:
         node.input(1).replace_source_output(quantised.output(0))
 
 
-def _taking_pixels(graph: Any) -> Any:
-    """The graph with uint8 input."""
+def _taking_pixels(graph: Any, shape: tuple[int, ...] | None = None) -> Any:
+    """The graph with uint8 input: planes of any size, or a picture of that (H, W, 3) shape."""
+    if shape:
+        graph.reshape([1, 3, *shape[:2]])
     steps = ov.preprocess.PrePostProcessor(graph)
-    steps.input().tensor().set_element_type(ov.Type.u8)
+    steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC" if shape else "NCHW"))
+    steps.input().model().set_layout(ov.Layout("NCHW"))
     return steps.build()

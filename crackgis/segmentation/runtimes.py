@@ -39,7 +39,7 @@ def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runt
         try:
             _this_thread.open = _left_by_threads.pop()
         except IndexError:
-            _this_thread.open = lru_cache(2)(_open)  # a crack model and the structure filter
+            _this_thread.open = lru_cache(3)(_open)  # the structure filter, and two crack models being compared
         # Each survey has new threads, which take over the last one's runtimes and so load no model.
         _this_thread.alive = threading.Event()
         weakref.finalize(_this_thread.alive, _left_by_threads.append, _this_thread.open)
@@ -49,9 +49,9 @@ def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runt
 def _open(path: Path, modified_ns: int, device: str, threads: int) -> Runtime:
     device = resolve_device(device)
     if device == "cpu":
-        from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
+        from crackgis.segmentation.openvino_runtime import OnEveryCore, OpenVinoRuntime
 
-        return OpenVinoRuntime(load_model(path), threads)
+        return OpenVinoRuntime(load_model(path), threads) if threads else OnEveryCore(load_model(path))
     from crackgis.networks.torch_models import to_network, torch_device
     from crackgis.segmentation.torch_runtime import TorchRuntime
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from crackgis.arrays import Array, Pyramid
@@ -11,6 +12,7 @@ from crackgis.errors import InputError
 from crackgis.networks.model_file import Model, load_model, model_stamp
 from crackgis.segmentation.confirmation import blend_second_look, demote_doubtful
 from crackgis.segmentation.runtimes import runtime_for
+from crackgis.segmentation.structure import structure_blocks
 from crackgis.segmentation.tiling import TILE_BLOCKS, Runtime, block_shape, crack_levels, overlapped_levels
 
 TILINGS = ("seamless", "cfm-net")
@@ -40,8 +42,10 @@ class Segmenter:
             demote_doubtful(levels, wanted_blocks)
         return levels
 
-    def probability(self, rgb: Array, wanted_blocks: Array | None = None) -> Array:
-        return np.divide(self.levels(Pyramid(rgb), wanted_blocks), 255, dtype=np.float32)
+    def probability(self, rgb: Array, structure_filter: bool = False) -> Array:
+        picture = Pyramid(rgb)
+        levels = self.levels(picture, structure_blocks(picture) if structure_filter else None)
+        return cv2.LUT(levels, np.arange(256, dtype=np.float32) / 255)
 
 
 def checked_model(model: str | Path | None, tiling: str) -> Model:

@@ -1,6 +1,5 @@
 """Segmenting an image of any size, or only the parts that are wanted, without seams."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product
 
@@ -10,7 +9,7 @@ import numpy as np
 from crackgis.arrays import Array
 
 # (H, W, 3) uint8, with sides that are multiples of 128, to (H, W) uint8: the probability times 255.
-# One that gains from batches also has `each`, which does the same for many tiles of one shape.
+# One that gains from having many tiles at once also has `each`.
 Runtime = Callable[[Array], Array]
 
 BLOCK_PX = 32  # it and the halo are multiples of 16, so the network's strides fall alike in every tile
@@ -24,16 +23,16 @@ def crack_levels(runtime: Runtime, rgb: Array, wanted_blocks: Array, tile_blocks
     """(H, W) uint8 probability times 255. `wanted_blocks` has one flag for each 32 px block; the rest may be 0."""
     height, width = rgb.shape[:2]
     levels = np.zeros((height, width), np.uint8)
-    by_shape = defaultdict(list)
+    places = []
     for top, bottom, left, right in _tiles(wanted_blocks, tile_blocks):
         y0, x0 = max(top - HALO_PX, 0), max(left - HALO_PX, 0)
         shape = _round_up(min(bottom + HALO_PX, height) - y0), _round_up(min(right + HALO_PX, width) - x0)
-        by_shape[shape].append((y0, x0, levels[top:bottom, left:right], top - y0, left - x0))
-    for shape, places in by_shape.items():
-        tiles = (_padded(rgb[y0:, x0:], *shape) for y0, x0, *_ in places)
-        results = runtime.each(tiles) if hasattr(runtime, "each") else map(runtime, tiles)
-        for (_, _, core, down, across), result in zip(places, results, strict=True):
-            core[:] = result[down:, across:][: core.shape[0], : core.shape[1]]
+        places.append((shape, rgb[y0:, x0:], levels[top:bottom, left:right], top - y0, left - x0))
+    places.sort(key=lambda place: place[0], reverse=True)  # for batches, and so that small tiles fill in at the end
+    tiles = (_padded(source, *shape) for shape, source, *_ in places)
+    results = runtime.each(tiles) if hasattr(runtime, "each") and places[1:] else map(runtime, tiles)
+    for (_, _, core, down, across), result in zip(places, results, strict=True):
+        core[:] = result[down:, across:][: core.shape[0], : core.shape[1]]
     return levels
 
 

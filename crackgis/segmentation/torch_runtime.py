@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 import torch
@@ -27,6 +27,10 @@ class TorchRuntime:
         return next(self.each([rgb]))
 
     def each(self, tiles: Iterable[Array]) -> Iterator[Array]:
+        for _, alike in groupby(tiles, np.shape):
+            yield from self._of_one_shape(alike)
+
+    def _of_one_shape(self, tiles: Iterable[Array]) -> Iterator[Array]:
         """In batches, which stay smaller once one has run out of memory."""
         waiting, tiles = list[Array](), iter(tiles)
         while waiting := waiting or list(islice(tiles, 1)):

@@ -10,10 +10,11 @@ import numpy as np
 
 import crackgis
 from crackgis.assessment.standard import Standard
+from crackgis.geometry.coverage import typical_mm
 from crackgis.outputs.elevations import laid_flat
 from crackgis.outputs.growth_summary import CHANGE_WORDS, Period
 from crackgis.outputs.report.drawings import css, face_maps, jpeg_uri, width_profile
-from crackgis.outputs.schema import REVIEWS, Layers, Row
+from crackgis.outputs.schema import REVIEWS, Layers, Row, grade_in
 from crackgis.outputs.stored import Stored, StoredFace, stored_faces
 from crackgis.outputs.styles import CHANGE_COLOURS, UNGRADED_COLOUR, severity_colours
 from crackgis.segmentation.confirmation import ENOUGH_PX
@@ -60,7 +61,7 @@ def _survey(stored: Stored, standard: Standard, faces: Sequence[StoredFace]) -> 
     by_grade: dict[int | None, list[Row]] = defaultdict(list)
     for row in cracks:
         row["colour"] = css(colours.get(row["severity"], UNGRADED_COLOUR))
-        row["grade"] = row["severity_label"].rpartition(" (")[0]
+        row["grade"] = grade_in(row["severity_label"])
         by_grade[row["severity"]].append(row)
     widths: dict[str, list[Row]] = {row["crack_id"]: [] for row in cracks[:_WORST]}
     for row in (row for row in layers["widths"] if row["crack_id"] in widths):
@@ -123,10 +124,7 @@ def _coverage(face: StoredFace, limit_mm: float) -> Row:
     parts = np.array([(r["area_m2"], r["gsd_mm"], r["min_width_mm"]) for r in face.coverage if r["n_views"]]).reshape(
         -1, 3
     )
-    gsd_mm, min_width_mm = (
-        np.quantile(parts[:, column], share, weights=parts[:, 0], method="inverted_cdf") if len(parts) else None
-        for column, share in ((1, 0.5), (2, 0.9))
-    )
+    gsd_mm, min_width_mm = typical_mm(parts) if len(parts) else (None, None)
     sizes = {"searched_m2": parts[:, 0].sum(), "assessable_m2": parts[parts[:, 2] <= limit_mm, 0].sum()}
     return face.row | sizes | {"gsd_mm": gsd_mm, "min_width_mm": min_width_mm}
 
