@@ -9,6 +9,7 @@ install: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q crackgis
 	touch $@
 
 demo: $(READY)
@@ -44,6 +45,7 @@ $(PEERS)/.ready: benchmarks/peers.txt
 	touch $@
 
 bench: plugin qgis $(PEERS)/.ready
+	$(BIN)/python -m compileall -q crackgis
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/peers.py $(PEERS)/bin/python
 	$(BIN)/python benchmarks/commands.py

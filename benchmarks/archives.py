@@ -17,14 +17,15 @@ from timing import CRACKGIS, commanded, heading, medians, row
 from crackgis.simulation.flight import Flight, write_flight
 
 SMALL = Flight(4, 25, size_px=(480, 360), focal_px=440, gsd_mm=3, cracking=SPARSE)
+USUAL = Flight(4, 6, size_px=(4000, 3000), cracking=SPARSE)
 
 
-def archive(flight: Flight, count: int) -> Path:
+def archive(name: str, flight: Flight, count: int) -> Path:
     def write(folder: Path) -> None:
         for n in range(count):
             write_flight(folder / str(n), replace(flight, site=(11.6, 48.1 + n / 100), seed=3100 + n))
 
-    return kept(f"{count} surveys", write)
+    return kept(f"{count} {name}", write)
 
 
 def sparse(side_px: int) -> Path:
@@ -59,10 +60,16 @@ def compared(folder: Path, rounds: int, runs: dict[str, tuple[object, ...]]) -> 
 
 
 def main(folder: Path) -> None:
-    eight, few, many = archive(Flight(4, 6), 8), archive(SMALL, 2), archive(SMALL, 20)
+    few, many = archive("surveys", SMALL, 2), archive("surveys", SMALL, 20)
     heading("Run", "Seconds", "Against the row above", "Largest process, GB")
-    one_worker, two_workers = (eight, "a", "--workers=1"), (eight, "b", "--workers=2")
-    compared(folder, 3, {"8 surveys of 24 photos of 3 MP, two workers": two_workers, "one worker": one_worker})
+    for size, eight, rounds in (
+        ("3 MP", archive("surveys", Flight(4, 6), 8), 3),
+        ("12 MP", archive("flights", USUAL, 8), 1),
+    ):
+        one_worker, two_workers = (eight, "a", "--workers=1"), (eight, "b", "--workers=2")
+        compared(
+            folder, rounds, {f"8 surveys of 24 photos of {size}, two workers": two_workers, "one worker": one_worker}
+        )
     compared(folder, 1, {"2 surveys of 100 small photos": (few, "a"), "20 of them": (many, "b"), "again": (many, "b")})
     small, large = (sparse(10_000), "a.gpkg"), (sparse(100_000), "b.gpkg")
     compared(folder, 3, {"20 MP in a sparse raster of 10,000 px a side": small, "of 100,000 px a side": large})

@@ -1,5 +1,6 @@
 """Where an archive's surveys run: in this process, in several, or on a Dask cluster. Only paths are sent."""
 
+import gc
 import os
 import signal
 import threading
@@ -85,7 +86,11 @@ def _processes(options: Options, most: int) -> Iterator[Seats]:
 
         def __init__(self, environment: dict[str, str]) -> None:
             self.start = partial(
-                ProcessPoolExecutor, 1, initializer=_die_with, initargs=(os.getpid(),), env=environment
+                ProcessPoolExecutor,
+                1,
+                initializer=_die_with,
+                initargs=(os.getpid(), gc.get_threshold()),
+                env=environment,
             )
             self.pool = self.start()
 
@@ -115,10 +120,11 @@ def _environments(device: str, cores: int) -> list[dict[str, str]]:
     return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus]
 
 
-def _die_with(parent_pid: int) -> None:
+def _die_with(parent_pid: int, thresholds: tuple[int, ...]) -> None:
     """An orphan would hold its survey's lock against the run that resumes it."""
     import psutil
 
+    gc.set_threshold(*thresholds)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends us, with one message
 
     def watch() -> None:

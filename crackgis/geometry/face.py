@@ -9,6 +9,7 @@ from scipy.ndimage import map_coordinates
 from crackgis.arrays import Array, unit
 
 UP = np.array([0.0, 0.0, 1.0])
+_SETTLED_M = 1e-5
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Face:
         start, heading = np.atleast_2d((origins - self.origin) @ self.axes.T), np.atleast_2d(directions @ self.axes.T)
         uv = self._meet(start, heading, 0.0)
         for _ in range(4 if self.relief_m.size > 1 else 0):
-            uv = self._meet(start, heading, self._height(uv))
+            before, uv = uv, self._meet(start, heading, self._height(uv))
+            if not (np.abs(uv - before) > _SETTLED_M).any():
+                break
         return uv
 
     def describe(self) -> dict[str, Any]:
@@ -85,7 +88,8 @@ class Face:
     def _height(self, uv: Array) -> Array:
         if self.relief_m.size == 1:
             return np.zeros(len(uv))
-        return map_coordinates(self.relief_m, np.nan_to_num(uv.T[::-1] / self.relief_step_m), order=1, mode="nearest")
+        place = np.fmin(np.fmax(uv.T[::-1] / self.relief_step_m, 0), 1e9)  # which also makes NaN 0
+        return map_coordinates(self.relief_m, place, order=1, mode="nearest")
 
 
 def flat_face(points: Array, normal: Array) -> Face:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import least_squares
 from scipy.sparse.linalg import spsolve
 
 from crackgis.arrays import Array, norm, unit
@@ -31,6 +30,8 @@ def fit_cylinder(points: Array, normals: Array, tolerance_m: Array) -> Face:
     def radial(guess: Array) -> Array:
         direction, offsets = unit(np.array([*guess[2:4], 1])), local - (*guess[:2], 0)
         return offsets - (offsets @ direction)[:, None] * direction
+
+    from scipy.optimize import least_squares  # slow to import, and most surveys need none
 
     first = np.array([*(-radius_m * turned.mean(axis=0)), 0, 0, abs(radius_m)])
     best = least_squares(lambda g: (norm(radial(g)) - g[4]) / tolerance_m, first, loss="cauchy", f_scale=0.4).x

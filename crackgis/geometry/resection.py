@@ -6,7 +6,6 @@ Its scale then comes from the wide photo, so it does not matter what its tags sa
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, norm, unit
@@ -38,6 +37,8 @@ def resected(guess: Camera, centre_sigma_m: float, world: Array, pixels: Array, 
         local = (world - moved.centre) @ moved.rotation.T
         in_picture = (moved.lens.to_pixels(local[:, :2] / local[:, 2:]) - pixels).ravel() / sigma_px
         return np.r_[in_picture, change[3:] / (*[centre_sigma_m] * 3, _FOCAL_SIGMA, _DISTORTION_SIGMA)]
+
+    from scipy.optimize import least_squares  # slow to import, and most surveys need none
 
     fit = least_squares(misses, np.zeros(8), loss="soft_l1", x_scale="jac", max_nfev=60)
     good = norm(fit.fun[:-5].reshape(-1, 2)) < 6
