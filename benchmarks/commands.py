@@ -56,8 +56,8 @@ def on_surveys(folder: Path, count: int) -> dict[str, tuple[list[object], Callab
 def main(folder: Path) -> None:
     heading("Work", "Small, s", "Ten times it, s", "×", "In Python, small, s", "Ten times it, s", "×")
 
-    def tenfold(small: Callable[[], float], large: Callable[[], float]) -> list[float]:
-        return medians(lambda: [small_s := small(), large_s := large(), large_s / small_s])
+    def tenfold(small: Callable[[], float], large: Callable[[], float], rounds: int = 3) -> list[float]:
+        return medians(lambda: [small_s := small(), large_s := large(), large_s / small_s], rounds)
 
     def command(arguments: list[object]) -> Callable[[], float]:
         return lambda: commanded(*CRACKGIS, *arguments)[0]
@@ -81,7 +81,7 @@ def main(folder: Path) -> None:
     sets = labelled(photo, 50), labelled(photo, 500)
     row("`evaluate`, 50 tiles", *tenfold(*(command(["evaluate", "--data", data]) for data in sets)), "", "", "")
     training = ["train", "--epochs", 1, "-o", folder / "model.safetensors", "--overwrite", "--data"]
-    row("`train`, one pass over 50 tiles", *tenfold(*(command([*training, data]) for data in sets)), "", "", "")
+    row("`train`, one pass over 50 tiles", *tenfold(*(command([*training, data]) for data in sets), 1), "", "", "")
 
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ import numpy as np
 import rasterio
 from scipy.spatial.transform import Rotation
 
+from crackgis.engine.flight.orientation import orient
+from crackgis.engine.flight.outcomes import photo_rows
+from crackgis.engine.flight.pairing import Pairing
 from crackgis.engine.mapping import gathered
 from crackgis.engine.options import parse_options
-from crackgis.engine.orientation import orient
-from crackgis.engine.outcomes import photo_rows
-from crackgis.engine.pairing import Pairing
 from crackgis.engine.tasks import survey_workers
 from crackgis.geometry.frames import parse_crs
 

@@ -18,12 +18,12 @@ import shapely
 from PIL import Image
 
 import crackgis
-from crackgis.archive.catalogue import Item
-from crackgis.archive.grouping import group
-from crackgis.archive.index import Entry, write_index
-from crackgis.archive.plan import Planned
 from crackgis.assessment.standard import load_standard
 from crackgis.engine import cache, mapping
+from crackgis.engine.archive.catalogue import Item
+from crackgis.engine.archive.grouping import group
+from crackgis.engine.archive.index import Entry, write_index
+from crackgis.engine.archive.plan import Planned
 from crackgis.engine.cluster import connected
 from crackgis.geometry import frames
 from crackgis.inputs.bridge_file import BridgeFile

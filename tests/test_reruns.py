@@ -11,7 +11,8 @@ import fiona
 import pytest
 
 import crackgis
-from crackgis.engine import mapping, second_pass
+from crackgis.engine import mapping
+from crackgis.engine.flight import second_pass
 from tests.helpers import layer, resaved, sql
 
 

@@ -25,7 +25,7 @@ def run_map(inputs: list[Path], output: Path, progress: str, **options: Any) -> 
     if isinstance(result, Summary):
         facts, text = asdict(result), in_words(result)
     elif not isinstance(result, Plan):
-        from crackgis.archive import summary
+        from crackgis.engine.archive import summary
 
         event, status, facts, text = "archive", 3 * bool(result.failed), summary.facts(result), summary.in_words(result)
     else:

@@ -8,11 +8,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from crackgis.assessment.standard import load_standard
-from crackgis.engine.judging import judge
+from crackgis.engine.flight.judging import judge
+from crackgis.engine.flight.orientation import orient
+from crackgis.engine.flight.pairing import Pairing
 from crackgis.engine.mapping import gathered, input_paths
 from crackgis.engine.options import Options, parse_options
-from crackgis.engine.orientation import orient
-from crackgis.engine.pairing import Pairing
 from crackgis.engine.tasks import Progress, Workers, silent, survey_workers
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike

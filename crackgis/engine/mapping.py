@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,21 +12,20 @@ from typing import TYPE_CHECKING, Any
 import crackgis
 from crackgis.assessment.bridge import Bridge
 from crackgis.assessment.grading import assess
+from crackgis.assessment.growth.epoch import Epoch, read_epoch
+from crackgis.assessment.growth.inheritance import check_order, inherit
 from crackgis.assessment.reviews import adopt_edited_severities, carry_reviews
 from crackgis.assessment.standard import Standard, load_standard
 from crackgis.engine.cache import RunCache, digest, file_facts
 from crackgis.engine.drafts import drafts_for
-from crackgis.engine.flight import map_flight
+from crackgis.engine.flight.graph import map_flight
 from crackgis.engine.job import Job
-from crackgis.engine.notes import cautions
 from crackgis.engine.options import Options, parse_options
 from crackgis.engine.orthomosaic import map_orthomosaic
 from crackgis.engine.regrading import bridge_digest, rewrite, stored_standard
 from crackgis.engine.tasks import Progress, silent, survey_workers
 from crackgis.errors import InputError, NothingInCommon, file_errors_explained
 from crackgis.files import PathLike, publish
-from crackgis.growth.epoch import Epoch, read_epoch
-from crackgis.growth.inheritance import check_order, inherit
 from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, raster_kind
 from crackgis.inputs.poses.reading import read_poses
@@ -45,7 +44,7 @@ from crackgis.segmentation.runtimes import checked_device, resolve_device
 from crackgis.segmentation.segmenter import checked_model
 
 if TYPE_CHECKING:
-    from crackgis.archive.summary import Archive
+    from crackgis.engine.archive.summary import Archive
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def map_survey(
     paths, target, report = input_paths(inputs), Path(output).resolve(), progress or silent
     with file_errors_explained(output):
         if target.suffix.lower() != ".gpkg" and (target.is_dir() or not target.suffix[1:].isalpha()):
-            from crackgis.archive.run import map_archive
+            from crackgis.engine.archive.run import map_archive
 
             return map_archive(paths, target, options, report, dry_run)
         plan = _plan(paths, target, parse_options(options))
@@ -216,7 +215,7 @@ def _run(plan: Plan, progress: Progress, on_check: Callable[[Check], None] | Non
         refuse_if_open(output)
         _write(
             drafts / "survey.gpkg",
-            replace(survey, warnings=[*cautions(survey), *survey.warnings]),
+            replace(survey, warnings=[*_cautions(survey), *survey.warnings]),
             plan,
             previous or None,
         )
@@ -271,3 +270,16 @@ def _write(draft: Path, survey: Survey, plan: Plan, previous: Epoch | None) -> N
     layers["survey"][0]["warnings"] = "\n".join(notes)
     assess(layers, plan.standard, bridge)
     write_geopackage(draft, layers, survey.frame, survey.crs, user_fields, style_rows(plan.standard))
+
+
+def _cautions(survey: Survey) -> Iterator[str]:
+    """What keeps "nothing found" from meaning "sound"."""
+    parts = [part for face in survey.faces for part in face.coverage]
+    unsearched_m2 = sum(part.polygon_uv.area for part in parts if not part.n_views)
+    if 0.02 < unsearched_m2 / sum(part.polygon_uv.area for part in parts) < 1:
+        yield (
+            f"{unsearched_m2:,.1f} m2 was photographed but not searched, being off the surface, "
+            "too coarse, or taken for sky, water or vegetation. It is hatched in the coverage layer."
+        )
+    if survey.date is None:
+        yield "The survey's date is unknown. Give it with --date YYYY-MM-DD."

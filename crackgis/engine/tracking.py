@@ -9,12 +9,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import crackgis
+from crackgis.assessment.growth.comparison import Comparison, compare
+from crackgis.assessment.growth.epoch import Epoch, missing_cracks, read_epoch
 from crackgis.engine.cache import digest, file_facts
 from crackgis.engine.drafts import drafts_for
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike, publish, relative
-from crackgis.growth.comparison import Comparison, compare
-from crackgis.growth.epoch import Epoch, missing_cracks, read_epoch
 from crackgis.outputs.geopackage import moved, refuse_if_open, stored_track, write_geopackage
 from crackgis.outputs.growth_summary import Growth, read_growth
 from crackgis.outputs.schema import FORMAT_VERSION, Layers

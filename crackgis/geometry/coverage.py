@@ -1,5 +1,6 @@
 """Polygons of what was seen, and how finely."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ SHARP_PX = 1.3  # the measured blur up to which that holds
 # Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
 COARSEST_SEARCHED_MM = 10.0
 _CLASS_RATIO = 1.15
+_ONE_AT_A_TIME = threading.Lock()  # `shapes` swaps the global warning filters, so two threads let warnings out
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def coverage_polygons(
         code: (float(sizes_mm[listed == code].mean(dtype=float)), float(widths_mm[listed == code].max()))
         for code in np.unique(listed).tolist()
     }
+    with _ONE_AT_A_TIME:
+        outlines = list(shapes(codes, seen))
     return [
         Coverage(shapely.transform(shapely.geometry.shape(outline), to_uv), *classes[int(code)], int(code) % 3)
-        for outline, code in shapes(codes, seen)
+        for outline, code in outlines
     ]

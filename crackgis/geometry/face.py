@@ -35,7 +35,9 @@ class Face:
 
     def normals(self, uv: Array) -> Array:
         """Without the relief's slope."""
-        angle = uv[:, :1] / (self.radius_m or np.inf)
+        if self.radius_m is None:
+            return 0 * uv[:, :1] + self.axes[2]  # NaN where the place is
+        angle = uv[:, :1] / self.radius_m
         return np.sin(angle) * self.axes[0] + np.cos(angle) * self.axes[2]
 
     def to_world(self, uv: Array) -> Array:

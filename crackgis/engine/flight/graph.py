@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from crackgis.arrays import Array
-from crackgis.engine import imagery
+from crackgis.engine.flight import imagery
+from crackgis.engine.flight.judging import judge
+from crackgis.engine.flight.notes import flight_notes, scale_source
+from crackgis.engine.flight.orientation import Orientation, orient
+from crackgis.engine.flight.outcomes import coverage, photo_rows
+from crackgis.engine.flight.pairing import Pairing
+from crackgis.engine.flight.second_pass import Share, work_on
 from crackgis.engine.job import Job
-from crackgis.engine.judging import judge
-from crackgis.engine.notes import flight_notes, scale_source
-from crackgis.engine.orientation import Orientation, orient
-from crackgis.engine.outcomes import coverage, photo_rows
-from crackgis.engine.pairing import Pairing
 from crackgis.engine.search import conclude
-from crackgis.engine.second_pass import Share, work_on
 from crackgis.engine.tasks import task
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.structure import Surface

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crackgis.arrays import Array, norm, sum_by
-from crackgis.engine.anchoring import Anchor, by_poses, by_tags
-from crackgis.engine.given_surface import add_surface
+from crackgis.engine.flight.anchoring import Anchor, by_poses, by_tags
+from crackgis.engine.flight.given_surface import add_surface
+from crackgis.engine.flight.pairing import Pairing
+from crackgis.engine.flight.zooms import place_zooms, zoom_photos
 from crackgis.engine.options import Options
-from crackgis.engine.pairing import Pairing
 from crackgis.engine.tasks import task
-from crackgis.engine.zooms import place_zooms, zoom_photos
 from crackgis.errors import InputError
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.coverage import COARSEST_SEARCHED_MM

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from crackgis.arrays import Array, apply_affine, quarter_turn, remap, unit
-from crackgis.growth.epoch import Epoch
-from crackgis.growth.registration import Warp
+from crackgis.assessment.growth.epoch import Epoch
+from crackgis.assessment.growth.registration import Warp
 from crackgis.measurement.width import ACROSS_PX, PLAIN_PX, course_width_px
 from crackgis.outputs.stored import StoredFace, face_under
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from crackgis.archive.catalogue import Item
-from crackgis.archive.plan import Planned
 from crackgis.arrays import Array, clusters
+from crackgis.engine.archive.catalogue import Item
+from crackgis.engine.archive.plan import Planned
 from crackgis.geometry.frames import on_globe
 
 _SAME_STRUCTURE_M = 100.0

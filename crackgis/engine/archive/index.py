@@ -9,8 +9,8 @@ from pathlib import Path
 
 import shapely
 
-from crackgis.archive.plan import Planned
 from crackgis.assessment.standard import Standard
+from crackgis.engine.archive.plan import Planned
 from crackgis.engine.cache import digest, file_facts
 from crackgis.errors import InputError
 from crackgis.files import as_text, publish

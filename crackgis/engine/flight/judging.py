@@ -9,11 +9,11 @@ from scipy import ndimage
 from crackgis.arrays import Array, norm
 from crackgis.assessment.grading import resolution_notes
 from crackgis.assessment.standard import load_standard
-from crackgis.engine.notes import BLURRED_FROM_PX, flight_notes, scale_source
+from crackgis.engine.flight.notes import BLURRED_FROM_PX, flight_notes, scale_source
+from crackgis.engine.flight.orientation import Orientation
+from crackgis.engine.flight.outcomes import coverage, photo_rows
+from crackgis.engine.flight.pairing import QUICK_SIDE_PX, Pairing
 from crackgis.engine.options import Options
-from crackgis.engine.orientation import Orientation
-from crackgis.engine.outcomes import coverage, photo_rows
-from crackgis.engine.pairing import QUICK_SIDE_PX, Pairing
 from crackgis.geometry.cells import seen_from
 from crackgis.geometry.coverage import Coverage, typical_mm
 from crackgis.geometry.frames import WGS84

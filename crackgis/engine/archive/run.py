@@ -10,14 +10,14 @@ from typing import Any
 
 import shapely
 
-from crackgis.archive.catalogue import Item, catalogue
-from crackgis.archive.grouping import file_stem, group
-from crackgis.archive.index import INDEX_NAME, Entry, lineages, read_index, write_index
-from crackgis.archive.plan import PLAN_NAME, Planned, read_plan, write_plan
-from crackgis.archive.summary import Archive
 from crackgis.assessment.standard import load_standard
+from crackgis.engine.archive.catalogue import Item, catalogue
+from crackgis.engine.archive.crew import Chain, run_chains
+from crackgis.engine.archive.grouping import file_stem, group
+from crackgis.engine.archive.index import INDEX_NAME, Entry, lineages, read_index, write_index
+from crackgis.engine.archive.plan import PLAN_NAME, Planned, read_plan, write_plan
+from crackgis.engine.archive.summary import Archive
 from crackgis.engine.cache import content_digest, digest, file_facts
-from crackgis.engine.crew import Chain, run_chains
 from crackgis.engine.drafts import drafts_for, sweep
 from crackgis.engine.mapping import Visit, map_on_worker, own_images
 from crackgis.engine.options import Options, parse_options

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from crackgis.engine.flight.orientation import Orientation
 from crackgis.engine.options import Options
-from crackgis.engine.orientation import Orientation
 from crackgis.geometry.bundle import SOLVED_FOCAL_SIGMA
 from crackgis.outputs.summary import counted
-from crackgis.records import Photo, Survey
+from crackgis.records import Photo
 
 BLURRED_FROM_PX = 1.8
 _WELL_PLACED_M = 0.05
@@ -74,16 +74,3 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
             yield f"Taken for {what}, and not searched: {counted(len(found), 'surface')}."
     if blurred := sum(blur_px >= BLURRED_FROM_PX for blur_px in blurs_px.values()):
         yield f"Blurred: {counted(blurred, 'photo')} (blur_px in the photos layer). The coverage layer allows for it."
-
-
-def cautions(survey: Survey) -> Iterator[str]:
-    """What keeps "nothing found" from meaning "sound"."""
-    parts = [part for face in survey.faces for part in face.coverage]
-    unsearched_m2 = sum(part.polygon_uv.area for part in parts if not part.n_views)
-    if 0.02 < unsearched_m2 / sum(part.polygon_uv.area for part in parts) < 1:
-        yield (
-            f"{unsearched_m2:,.1f} m2 was photographed but not searched, being off the surface, "
-            "too coarse, or taken for sky, water or vegetation. It is hatched in the coverage layer."
-        )
-    if survey.date is None:
-        yield "The survey's date is unknown. Give it with --date YYYY-MM-DD."

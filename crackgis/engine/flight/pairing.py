@@ -24,7 +24,7 @@ from crackgis.segmentation.structure import REDUCTION, structure_cells
 QUICK_SIDE_PX = 700
 # The long side at which features are found, and whether they are the quick kind.
 _QUICK, _PATIENT, _CLOSE = (QUICK_SIDE_PX, True), (QUICK_SIDE_PX, False), (1600, False)
-_FIRM_MATCHES = 40
+_FIRM_MATCHES, _AMPLE_MATCHES = 40, 80
 _PLAINLY_SOFTER = 1.6  # times the usual blur
 _BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
@@ -69,7 +69,7 @@ class Pairing:
             self._match_again("Matching again", self._round_weak_photos(wanted), priors, _PATIENT)
 
         # Look again, more closely, only where the quick look left the survey in pieces.
-        piece = connected_labels(len(self.photos), self._firm(self.matches))
+        piece = connected_labels(len(self.photos), self._having(_FIRM_MATCHES, self.matches))
         lonely = np.bincount(piece)[piece] <= FEW_PHOTOS
         # Two well-tied pieces that did not match at all are two faces, and each has its own fixes.
         apart = {
@@ -121,14 +121,15 @@ class Pairing:
         reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
         return find_features(levelled(grey), photo.lens, reduction, quick=quick)
 
-    def _firm(self, pairs: Iterable[Pair]) -> Array:
-        firm = [pair for pair in pairs if (found := self.matches.get(pair)) and len(found.pixels) >= _FIRM_MATCHES]
-        return np.array(firm, int).reshape(-1, 2)
+    def _having(self, least: int, pairs: Iterable[Pair]) -> Array:
+        held = [pair for pair in pairs if (found := self.matches.get(pair)) and len(found.pixels) >= least]
+        return np.array(held, int).reshape(-1, 2)
 
     def _round_weak_photos(self, wanted: set[Pair]) -> set[Pair]:
-        """The pairs of the photos that half their neighbours or fewer hold firmly, as on a steep slant."""
-        tried, firm = Counter(i for pair in wanted for i in pair), Counter(self._firm(wanted).ravel().tolist())
-        return {pair for pair in wanted if any(2 * firm[i] <= tried[i] for i in pair)}
+        """The pairs of the photos that match half their neighbours poorly, as on a steep slant or among trees."""
+        tried = Counter(i for pair in wanted for i in pair)
+        ample = Counter(self._having(_AMPLE_MATCHES, wanted).ravel().tolist())
+        return {pair for pair in wanted if any(2 * ample[i] <= tried[i] for i in pair)}
 
     def _match_again(self, stage: str, pairs: set[Pair], priors: Priors, care: Care) -> None:
         self._match(stage, sorted({i for pair in pairs for i in pair}), pairs, priors, care)

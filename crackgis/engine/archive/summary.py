@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from crackgis.archive.index import Entry
+from crackgis.engine.archive.index import Entry
 from crackgis.inputs.survey import commonest_reasons
 from crackgis.outputs.schema import Row
 from crackgis.outputs.summary import counted

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from crackgis.arrays import Array, norm
-from crackgis.engine.pairing import QUICK_SIDE_PX, Pairing
+from crackgis.engine.flight.pairing import QUICK_SIDE_PX, Pairing
 from crackgis.engine.tasks import task
 from crackgis.errors import UnusableFile
 from crackgis.geometry.camera import Camera

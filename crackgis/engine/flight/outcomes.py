@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from crackgis.arrays import Array, norm
-from crackgis.engine.orientation import Orientation
+from crackgis.engine.flight.orientation import Orientation
 from crackgis.geometry.camera import gimbal_from_rotation
 from crackgis.geometry.coverage import Coverage, coverage_polygons, smallest_crack_mm
 from crackgis.geometry.structure import cast

@@ -8,11 +8,11 @@ import shapely
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array
+from crackgis.assessment.growth.epoch import Epoch
+from crackgis.assessment.growth.evidence import before_and_after, darkness_mm
+from crackgis.assessment.growth.linking import STEP_M, link
+from crackgis.assessment.growth.registration import Registration, Warp, register
 from crackgis.assessment.samples import Samples, sample
-from crackgis.growth.epoch import Epoch
-from crackgis.growth.evidence import before_and_after, darkness_mm
-from crackgis.growth.linking import STEP_M, link
-from crackgis.growth.registration import Registration, Warp, register
 from crackgis.outputs.schema import MEASURES, Row, fresh_ids
 from crackgis.segmentation.confirmation import ENOUGH_PX
 

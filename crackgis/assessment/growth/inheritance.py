@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from crackgis.assessment.growth.comparison import compare
+from crackgis.assessment.growth.epoch import Epoch, epoch_of_layers
 from crackgis.errors import InputError
 from crackgis.geometry.frames import LocalFrame
-from crackgis.growth.comparison import compare
-from crackgis.growth.epoch import Epoch, epoch_of_layers
 from crackgis.outputs.schema import LAYERS, REVIEW_FIELDS, Layers, fresh_ids
 
 _VERDICTS = ("review", "severity_override", "gauged_width_mm")  # true only of the crack as it was

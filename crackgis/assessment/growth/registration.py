@@ -12,10 +12,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, apply_affine, norm
+from crackgis.assessment.growth.epoch import Epoch
 from crackgis.errors import NothingInCommon
 from crackgis.geometry.frames import WGS84
 from crackgis.geometry.matching import levelled, likely_pairs, root_sift
-from crackgis.growth.epoch import Epoch
 from crackgis.outputs.stored import StoredFace
 
 _SAME_PLACE_M = 300.0  # between datums
