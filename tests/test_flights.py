@@ -11,6 +11,7 @@ import shapely
 from affine import Affine
 from PIL import Image
 from rasterio.windows import Window
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import crackgis
@@ -164,6 +165,14 @@ def test_each_overview_shows_the_image_without_a_dark_rim(tmp_path, size):
         y, x = (np.indices(shown.shape) + 0.5) * factor
         assert shown.mean() == pytest.approx(np.mean(x > y / 2), abs=0.02)
         assert np.abs(rgb.astype(int) - colours(x, y))[shown].mean() < 2 and rgb[shown].max(axis=1).min() > 130
+
+
+@pytest.mark.parametrize("gsd_mm", [0.9, 2.6, 3.1, 7])
+def test_the_photos_patches_leave_no_holes(flight, tmp_path, gsd_mm):
+    with rasterio.open(crackgis.map_survey(flight.source, tmp_path / "o.gpkg", ortho_gsd=gsd_mm).image) as image:
+        shown = image.dataset_mask() > 0
+    inner = ndimage.distance_transform_edt(np.pad(ndimage.binary_fill_holes(shown), 1))[1:-1, 1:-1] > 60 / gsd_mm
+    assert inner.sum() * gsd_mm**2 > 1.5e6 and shown[inner].all()
 
 
 def test_options_change_the_image_and_the_crs_but_no_measurement(flight, tmp_path):

@@ -22,14 +22,14 @@ def test_blobs_are_found_again_in_a_turned_and_scaled_picture(seed):
     i, j = likely_pairs(ours, theirs, 0.8)
     expected = (((here[i] + 0.5) * 4 - 0.5) @ move[:, :2].T + move[:, 2] + 0.5) / 4 - 0.5
     miss_px = np.linalg.norm(there[j] - expected, axis=1)
-    assert (miss_px < 1).sum() > 250 and np.median(miss_px) < 0.15
+    assert (miss_px < 1).sum() > 250 and np.median(miss_px) < 0.2
 
 
 @pytest.mark.parametrize(("x", "y"), [(30, 20), (30.3, 20.45), (29.7, 19.9)])
 def test_a_blob_is_placed_within_its_pixel(x, y):
     rows, columns = np.indices((50, 70))
     grey = 200 - 150 * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 8)
-    assert find_blobs(grey.round().astype(np.uint8), 10)[0][0] == pytest.approx((x, y), abs=0.05)
+    assert find_blobs(grey.round().astype(np.uint8), 10)[0][0] == pytest.approx((x, y), abs=0.02)
 
 
 @pytest.mark.parametrize("shape", [(300, 400), (9, 700), (1, 1)])

@@ -71,7 +71,7 @@ def test_a_blank_picture_has_no_cracks(level):
 
 
 def test_a_cpu_with_only_avx2_finds_the_same_cracks(rgb, tmp_path):
-    """Sums of full 8-bit products would overflow there."""
+    """Sums of full 8-bit products would overflow there, and bf16 would crash."""
     np.save(path := tmp_path / "picture.npy", rgb)
     code = "import crackgis, numpy, sys; numpy.save(sys.argv[1], crackgis.segment(numpy.load(sys.argv[1])))"
     subprocess.run([sys.executable, "-c", code, path], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)

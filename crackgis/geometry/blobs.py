@@ -45,21 +45,21 @@ def _peaks(contrast: Array, most: int) -> tuple[Array, Array]:
     at = at[values[at] > np.maximum(values[at - strides[0]], values[at + strides[0]])]
     at = at[np.argsort(-values[at], kind="stable")[: 2 * most]]
 
-    # One Newton step to the top of the quadratic through its neighbours.
-    def beside(steps: Array) -> Array:
-        return values.take(np.add.outer(at, steps), mode="clip").astype(float)
+    def beside(step: int) -> Array:
+        return values[at + step].astype(float) - values[at]
 
-    ahead, behind = beside(strides), beside(-strides)
-    both, across = strides[:, None] + strides, strides[:, None] - strides
-    curve = (beside(both) + beside(-both) - beside(across) - beside(-across)) / 4
-    curve[:, *np.diag_indices(3)] = ahead + behind - 2 * values[at, None] - 1e-6
-    (yy, xy), xx = curve[:, 1, 1:].T, curve[:, 2, 2]
-    round_enough = (xx + yy) ** 2 * _MOST_ELONGATED < (_MOST_ELONGATED + 1) ** 2 * (xx * yy - xy**2)
-    good = round_enough & (np.linalg.det(curve) < 0)
-    step = np.linalg.solve(curve[good], (behind - ahead)[good, :, None] / 2)[..., 0]
-    index = np.column_stack(np.unravel_index(at[good], contrast.shape))
-    settled = np.flatnonzero(np.abs(step).max(axis=1, initial=0) < 1)[:most]
-    return index[settled, 0], (index + step)[settled]
+    # One Newton step to the top. Scale is fitted on its own: fitted together, it shifts a blob by a tenth of a pixel.
+    down = int(strides[1])
+    ds, dy, dx = ((beside(stride) - beside(-stride)) / 2 for stride in strides)
+    ss, yy, xx = (beside(stride) + beside(-stride) for stride in strides)
+    xy = (beside(down + 1) + beside(-down - 1) - beside(down - 1) - beside(1 - down)) / 4
+    determinant = xx * yy - xy**2
+    across = np.array([xy * dx - xx * dy, xy * dy - yy * dx]) / determinant.clip(1e-9)
+    step = np.column_stack([-ds / ss, *across])
+    round_enough = (xx + yy) ** 2 * _MOST_ELONGATED < (_MOST_ELONGATED + 1) ** 2 * determinant
+    kept = np.flatnonzero(round_enough & (np.abs(step) < 1).all(axis=1))[:most]
+    index = np.column_stack(np.unravel_index(at[kept], contrast.shape))
+    return index[:, 0], index + step[kept]
 
 
 def _described(blurred: Array, place: Array) -> Array:

@@ -104,7 +104,7 @@ def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Arra
     uv = grid.to_uv(box[0] + (np.indices((rows, columns))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX)
     if _NODE_PX * grid.gsd_m < view.cells.size_m:
         near = view.cells.look_up(grown(view.paint), uv).reshape(rows, columns)
-        x, y, width, height = cv2.boundingRect(near.view(np.uint8))
+        x, y, width, height = cv2.boundingRect(grown(near).view(np.uint8))  # with its own nodes to spare
         if min(width, height) < 3:
             return None
         uv = uv.reshape(rows, columns, 2)[y : y + height, x : x + width].reshape(-1, 2)

@@ -1,7 +1,7 @@
 """Faces with their outlines, and where a ray first meets one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,13 @@ class Surface:
             rows = np.flatnonzero(held & self.cells.look_up(corner.near, uv))
             held[rows] = corner.side * corner.other.to_face(self.face.to_world(uv[rows]))[:, 2] >= 0
         return held
+
+    def under(self, cells: Cells) -> "Surface":
+        """Only that part of it, and without what each photo shows."""
+        window, own = self.cells.part(cells.to_uv(np.array([(0, 0), cells.shape[::-1]])))
+        extent, shown, uneven, rim = (each[window] for each in (self.extent, self.shown, self.uneven, self.rim))
+        corners = [replace(corner, near=corner.near[window]) for corner in self.corners]
+        return Surface(self.face, own, extent, shown, uneven, rim, corners=corners)
 
 
 def cast(surfaces: Sequence[Surface], origin: Array, rays: Array) -> tuple[Array, Array, Array]:

@@ -1,5 +1,6 @@
 """Running a model on the CPU through OpenVINO."""
 
+import os
 import platform
 import sys
 import threading
@@ -84,7 +85,9 @@ class OnEveryCore(OpenVinoRuntime):
 
 def _compiled(model: Model, threads: int, precision: str | None, shape: tuple[int, ...] | None) -> Any:
     core = ov.Core()
-    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    # OpenVINO still lists bf16 when its kernels are limited to older instructions, and then crashes on it.
+    limited = any(os.environ.get(name) for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"))
+    has_bf16 = not limited and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     if precision is None:
         x86 = platform.machine().lower() in ("x86_64", "amd64")
         precision = "int8" if x86 and model.activation_ranges else "bf16" if has_bf16 else "f32"

@@ -93,7 +93,7 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
 def _second_pass(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas], index: int) -> _Worked:
     views, (name, photo) = oriented.views_of(index), list(job.inputs.photos.items())[index]
     camera, scale_sigma = oriented.placement.placed[index].camera, oriented.scale_sigma_of(index)
-    surfaces = {n: replace(oriented.plans[n].surface, obstructed={}) for n in views}
+    surfaces = {n: oriented.plans[n].surface.under(view.cells) for n, view in views.items()}
     share = Share(name, photo, camera, scale_sigma, views, surfaces, {n: canvases[n].grid for n in views})
     found = job.workers.anywhere(partial(work_on, share, job.options), photo.path)
     return _Worked(found.sightings, imagery.keep(job, f"patches{index}", found.patches), found.blur_px)
