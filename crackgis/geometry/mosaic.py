@@ -116,7 +116,8 @@ def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Arra
     if sampled is None:
         return None
     colours, mask = sampled
-    mask &= remap(view.paint.view(np.uint8), _between_nodes(in_cells), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    own = remap(view.paint.view(np.uint8), _between_nodes(in_cells), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    mask &= cv2.dilate(own, None)  # or rounding could leave a pixel on a seam to neither photo
     if not (held := surface.holds(uv, surface.shown)).all():
         mask &= _between_nodes(held.reshape(rows, columns)) > 0.25
     if not mask.any():
