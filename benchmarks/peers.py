@@ -115,7 +115,8 @@ def segmenting(folder: Path, rgb: np.ndarray) -> None:
 
     def one_round() -> list[float]:
         theirs_s = seconds(crackgis.segment, rgb[:1024, :1024], **paper) * tiles / 9
-        return [ours_s := seconds(crackgis.segment, rgb, device="cpu"), float(theirs_s), float(theirs_s / ours_s)]
+        ours_s = sum(seconds(crackgis.segment, rgb, device="cpu") for _ in range(9)) / 9
+        return [ours_s, float(theirs_s), float(theirs_s / ours_s)]
 
     row("`segment` on 21 MP", "full-size CFM-Net, at its paper's tiling", *medians(one_round))
 

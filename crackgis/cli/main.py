@@ -1,7 +1,6 @@
 """The command line: its arguments and exit statuses. Nothing heavy is imported until a command runs."""
 
 import argparse
-import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -9,13 +8,14 @@ from pathlib import Path
 
 import crackgis
 from crackgis.errors import file_errors_explained
+from crackgis.garbage import seldom_collected
 
 _DEVICE_HELP = "auto, cpu, cuda or mps (default: auto)"
 
 
+@seldom_collected()
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
-    gc.set_threshold(20_000)  # at the usual 700, looking for cycles takes a sixth of the start
     as_json = options.get("progress") == "json"
     try:
         from crackgis.cli import commands

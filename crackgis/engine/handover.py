@@ -8,6 +8,7 @@ import shapely
 from crackgis.engine.regrading import assessed
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike, publishing
+from crackgis.garbage import seldom_collected
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.outputs.geopackage import layer_crs, moved, read_layer, stored_survey, stored_track
 from crackgis.outputs.growth_summary import read_growth
@@ -19,6 +20,7 @@ _OUR_PAGE = b'<meta name="generator" content="crackgis">'
 _TABLES = ("cracks", "changes", "quantities", "photos")
 
 
+@seldom_collected()
 def report(survey: PathLike, output: PathLike, *, title: str | None = None, overwrite: bool = False) -> Path:
     """Of a survey; or of the result of `track`, with its last survey."""
     from crackgis.outputs.report.page import render
@@ -53,6 +55,7 @@ def report(survey: PathLike, output: PathLike, *, title: str | None = None, over
     return target
 
 
+@seldom_collected()
 def export(
     survey: PathLike,
     output: PathLike,

@@ -12,6 +12,7 @@ from crackgis.engine.drafts import drafts_for
 from crackgis.engine.options import parse_options
 from crackgis.errors import file_errors_explained
 from crackgis.files import PathLike, publish
+from crackgis.garbage import seldom_collected
 from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.outputs.geopackage import query, refuse_if_open, write_geopackage
 from crackgis.outputs.schema import FORMAT_VERSION, Row
@@ -43,6 +44,7 @@ def assessed(
     return stored, standard
 
 
+@seldom_collected()
 def regrade(
     survey: PathLike, standard: str | Path | None = None, bridge: PathLike | None = None, structure: str | None = None
 ) -> Summary:

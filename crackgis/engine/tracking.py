@@ -15,12 +15,14 @@ from crackgis.engine.cache import digest, file_facts
 from crackgis.engine.drafts import drafts_for
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike, publish, relative
+from crackgis.garbage import seldom_collected
 from crackgis.outputs.geopackage import moved, refuse_if_open, stored_track, write_geopackage
 from crackgis.outputs.growth_summary import Growth, read_growth
 from crackgis.outputs.schema import FORMAT_VERSION, Layers
 from crackgis.outputs.styles import style_rows
 
 
+@seldom_collected()
 def track(surveys: Iterable[PathLike], output: PathLike, *, overwrite: bool = False) -> Growth:
     """As `crackgis track` does. The surveys are taken in the order of their dates, and are not changed."""
     paths = [Path(path).resolve() for path in ([surveys] if isinstance(surveys, str | os.PathLike) else surveys)]

@@ -19,11 +19,15 @@ _STEEPNESS = 8
 _LEAST_WEIGHT = 0.35  # above 0.5, so that length alone can carry a trace
 _SECOND_LOOK_SHARE = 0.4  # under half, so that a hairline which vanishes at half size stays above 0.5
 _WORTH_A_LOOK_PX = 16
+_CACHED_PX = 2**18  # compared at a time, so that the flags stay in the CPU's cache
 
 
 def pixels_from(levels: Array, least: int = TRACE_LEVEL) -> tuple[Array, Array]:
     """The rows and columns of those at that level or above."""
-    return np.divmod(np.flatnonzero(levels >= least), levels.shape[1])
+    flat = levels.ravel()
+    starts = range(0, flat.size, _CACHED_PX)
+    found = [start + np.flatnonzero(flat[start : start + _CACHED_PX] >= least) for start in starts]
+    return np.divmod(np.concatenate(found), levels.shape[1])
 
 
 def blend_second_look(levels: Array, picture: Pyramid, segment: Callable[[Array, Array], Array]) -> None:
