@@ -75,6 +75,8 @@ def main(folder: Path) -> None:
 
     photo = read_rgb(simulated("60 photos of 21 MP, 80% and 70% overlap") / "DJI_0023.JPG")
     pictures = photo, np.tile(photo, (2, 5, 1))
+    for _ in range(3):  # until each core has its kernels, or the small picture would seem slow
+        crackgis.segment(photo)
     row("`segment`, 21 MP", "", "", "", *tenfold(*(call(crackgis.segment, rgb) for rgb in pictures)))
     measuring = (call(crackgis.measure, rgb, crackgis.segment(rgb) > 0.5, 0.8) for rgb in pictures)
     row("`measure`, 21 MP", "", "", "", *tenfold(*measuring))
