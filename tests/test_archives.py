@@ -306,7 +306,7 @@ def cluster(folder):
     try:
         with Client(scheduler_file=file, set_as_default=False) as client:
             client.wait_for_workers(2, 60)
-            yield client.scheduler.address, processes[1:]
+            yield client.scheduler.address, processes
     finally:
         for process in filter(alive, processes):
             process.kill()
@@ -314,7 +314,7 @@ def cluster(folder):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_cracks(cards, archive, tmp_path):
-    with cluster(tmp_path) as (address, workers):
+    with cluster(tmp_path) as (address, (_, *workers)):
         process = started("crackgis", "map", cards, "-o", tmp_path / "out", "--scheduler", address)
         wait_for(lambda: len(list(tmp_path.glob("out/.4*.draft"))) == 2)
         workers[0].kill()
@@ -328,7 +328,7 @@ def test_one_survey_is_spread_over_a_cluster_that_loses_a_worker(flight, mosaic,
             workers[0].kill()
 
     shutil.copy(model_path(None), tmp_path / "mine.safetensors")
-    with cluster(tmp_path) as (address, workers):
+    with cluster(tmp_path) as (address, (_, *workers)):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr("crackgis.engine.search.segmenter_for", None)  # so none can be searched here
         options = {"scheduler": address, "model": "mine.safetensors"}
@@ -340,6 +340,17 @@ def test_one_survey_is_spread_over_a_cluster_that_loses_a_worker(flight, mosaic,
     assert same_cracks(tmp_path / "f.gpkg", flight.summary.output)
     assert summary.image.read_bytes() == flight.summary.image.read_bytes()
     assert same_cracks(tmp_path / "o.gpkg", mosaic.summary.output)
+
+
+def test_a_scheduler_lost_midway_gives_one_message(flight, tmp_path):
+    with cluster(tmp_path) as (address, (scheduler, *_)):
+        command = ["crackgis", "map", flight.source, "-o", tmp_path / "o.gpkg", "--scheduler", address]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = subprocess.Popen([sys.executable, "-m", *command, "--progress", "json"], **pipes)
+        next(line for line in process.stdout if '"Finding cracks", "done": 1' in line)
+        scheduler.kill()
+        (message,) = process.communicate(timeout=60)[1].splitlines()
+    assert process.returncode == 2 and "the connection was lost" in message and not (tmp_path / "o.gpkg").exists()
 
 
 def test_a_scheduler_that_has_gone_is_named(mosaic, tmp_path, run, monkeypatch):

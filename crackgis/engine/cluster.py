@@ -1,5 +1,6 @@
 """A Dask cluster that sees the same files. Paths are sent to it, and findings come back."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -57,8 +58,14 @@ def connected(address: str) -> Iterator[Cluster]:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--scheduler {address}: cannot connect ({error}). {_REMEDY}") from None
-    with client:
-        yield Cluster(client, address)
+    # It would log a lost connection with a traceback, ahead of our one message.
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with client:
+            yield Cluster(client, address)
+    finally:
+        log.disabled = was_disabled
 
 
 def require_version(version: str) -> None:
