@@ -4,7 +4,6 @@ Usage: python benchmarks/growth.py [--seed N] [--only accuracy|speed]
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -22,8 +21,6 @@ from crackgis.assessment.growth.registration import register
 from crackgis.simulation.ageing import aged, score_growth
 from crackgis.simulation.flight import Flight, write_flight
 from crackgis.simulation.scene import Cracking, Optics
-
-sys.path.append(str(Path(__file__).parents[1]))
 
 
 def accuracy(folder: Path, seed: int) -> None:

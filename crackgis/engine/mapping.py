@@ -99,7 +99,7 @@ def map_survey(
     return read_summary(plan.output, plan.already_done)
 
 
-def map_on_worker(paths: list[Path], output: Path, options: dict[str, Any], visit: Visit | None, cores: int) -> None:
+def map_on_worker(paths: list[Path], output: Path, options: dict[str, Any], visit: Visit, cores: int) -> None:
     _carry_out(_plan(paths, output, parse_options(options | {"workers": cores}), visit), silent, None)
 
 

@@ -78,9 +78,12 @@ def canvases(
 
 def keep(job: Job, step: str, patches: Mapping[int, list[Patch]]) -> dict[int, list[TileKey]]:
     """A photo's patches stay on disk until the images are drawn. Returns the tiles that it has on each face."""
+    tiles = {}
     for n, own in patches.items():
-        job.cache.save(f"{step}-{n}", own)
-    return {n: [patch.tile for patch in own] for n, own in patches.items()}
+        if own:
+            job.cache.save(f"{step}-{n}", own)
+            tiles[n] = [patch.tile for patch in own]
+    return tiles
 
 
 def draw(
