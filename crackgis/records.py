@@ -13,9 +13,9 @@ from affine import Affine
 
 from crackgis.arrays import Array
 from crackgis.geometry.camera import Lens, rotation_from_airframe, rotation_from_gimbal
-from crackgis.geometry.coverage import Coverage
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import LocalFrame
+from crackgis.views.coverage import Coverage
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from crackgis.arrays import line_length, resample
 from crackgis.assessment.bridge import Bridge
 from crackgis.assessment.grading import assess
 from crackgis.assessment.standard import load_standard
-from crackgis.geometry.coverage import Coverage
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.outputs.geopackage import write_geopackage
@@ -20,6 +19,7 @@ from crackgis.outputs.rows import survey_rows
 from crackgis.outputs.styles import style_rows
 from crackgis.records import Crack, MappedFace, Picture, Survey
 from crackgis.simulation.texture import concrete_albedo
+from crackgis.views.coverage import Coverage
 
 FRAME = LocalFrame.around((11.6, 48.1), WGS84)
 UTM = FRAME.utm()

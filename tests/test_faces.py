@@ -11,11 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.geometry.camera import Camera, Lens, rotation_from_gimbal
 from crackgis.geometry.face import Face
-from crackgis.geometry.partition import partition
-from crackgis.geometry.raycast import visible_points
-from crackgis.geometry.ties import Ties
+from crackgis.orientation.ties import Ties
 from crackgis.outputs.geopackage import query, read_layer
 from crackgis.simulation.truth import score
+from crackgis.surfaces.partition import partition
+from crackgis.surfaces.raycast import visible_points
 from tests.helpers import SMALL_BRIDGE, layer, stored_face
 
 

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 import crackgis
 from crackgis.geometry.camera import gimbal_from_rotation
-from crackgis.geometry.mosaic import TILE_PX, MosaicGrid
+from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid
 from crackgis.outputs.images import write_cog
 from crackgis.simulation.flight import Flight, write_flight
 from crackgis.simulation.scene import Cracking

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import crackgis
-from crackgis.geometry import matching
-from crackgis.geometry.blobs import find_blobs
-from crackgis.geometry.matching import levelled, likely_pairs
+from crackgis.orientation import matching
+from crackgis.orientation.blobs import find_blobs
+from crackgis.orientation.matching import levelled, likely_pairs
 from crackgis.simulation.texture import concrete_albedo
 
 

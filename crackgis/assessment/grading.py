@@ -14,12 +14,12 @@ from crackgis.assessment.quantities import quantities
 from crackgis.assessment.samples import Samples, sample
 from crackgis.assessment.standard import Facts, Standard, Table
 from crackgis.errors import InputError
-from crackgis.geometry.coverage import COARSEST_SEARCHED_MM, SMALLEST_CRACK_PX
 from crackgis.geometry.face import UP
 from crackgis.outputs.elevations import elevation_rows
 from crackgis.outputs.schema import Layers, Row
 from crackgis.outputs.stored import StoredFace, face_under, stored_faces
 from crackgis.outputs.summary import counted
+from crackgis.views.coverage import COARSEST_SEARCHED_MM, SMALLEST_CRACK_PX
 
 _STEP_M = 0.04
 _ON_STRUCTURE = 0.2  # of a crack's length

@@ -16,12 +16,12 @@ from crackgis.engine.options import Options, parse_options
 from crackgis.engine.tasks import Progress, Workers, silent, survey_workers
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike
-from crackgis.geometry.coverage import smallest_crack_mm
 from crackgis.inputs.orthomosaic import Orthomosaic, open_orthomosaic, read_window
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.measurement.blur import PATCH_PX, blur_at
 from crackgis.outputs.check_report import Check, CheckedFace
 from crackgis.outputs.rows import face_id
+from crackgis.views.coverage import smallest_crack_mm
 
 
 def check(inputs: PathLike | Iterable[PathLike], *, progress: Progress | None = None, **options: Any) -> Check:

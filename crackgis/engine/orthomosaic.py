@@ -12,7 +12,6 @@ from crackgis.engine.options import Options
 from crackgis.engine.search import conclude, search
 from crackgis.engine.tasks import task
 from crackgis.errors import UnusableFile
-from crackgis.geometry.coverage import COARSEST_SEARCHED_MM, coverage_polygons, smallest_crack_mm
 from crackgis.geometry.face import Face
 from crackgis.inputs.collars import STEP_PX, hide_blanks
 from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
@@ -22,6 +21,7 @@ from crackgis.outputs.images import fitted_transform, reduced, thumbnail, thumbn
 from crackgis.records import MappedFace, PhotoRow, Picture, Sighting, Survey
 from crackgis.segmentation.structure import structure_blocks
 from crackgis.segmentation.tiling import BLOCK_PX, HALO_PX, TILE_BLOCKS, block_shape
+from crackgis.views.coverage import COARSEST_SEARCHED_MM, coverage_polygons, smallest_crack_mm
 
 # Each window is searched one block beyond its edge, so that a crack's two parts overlap: three whole tiles.
 WINDOW_PX = (3 * TILE_BLOCKS - 2) * BLOCK_PX

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, connected_labels, line_length, resample, smooth_line, stations
-from crackgis.geometry.coverage import SHARP_PX
 from crackgis.measurement.graph import SPUR_PX, bridge_gaps, chains, prune
 from crackgis.measurement.merging import merge
 from crackgis.measurement.width import RESOLVED_FROM_PX, sigma_px
 from crackgis.records import Crack, Sighting
+from crackgis.views.coverage import SHARP_PX
 
 STRETCH_M = 0.02  # widths are averaged over this length
 RAGGEDNESS_M = 0.002  # the sigma of the smoothing that length is measured after

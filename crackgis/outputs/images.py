@@ -14,8 +14,8 @@ from rasterio.windows import Window
 
 from crackgis.arrays import Array, planes, shrunk
 from crackgis.files import require_room
-from crackgis.geometry.mosaic import TILE_PX, MosaicGrid
 from crackgis.inputs.orthomosaic import OUR_SOFTWARE_TAG
+from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid
 from crackgis.records import Picture
 
 THUMBNAIL_PIXELS = 4_000_000

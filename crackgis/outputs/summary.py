@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgis.geometry.coverage import typical_mm
 from crackgis.outputs.geopackage import has_layer, query
 from crackgis.outputs.growth_summary import Period, period_lines, read_growth
 from crackgis.outputs.schema import NOT_REJECTED, grade_in
 from crackgis.segmentation.confirmation import ENOUGH_PX
+from crackgis.views.coverage import typical_mm
 
 _COUNTED = f"FROM cracks WHERE {NOT_REJECTED}"
 

@@ -15,7 +15,7 @@ from crackgis.arrays import Array, apply_affine, norm
 from crackgis.assessment.growth.epoch import Epoch
 from crackgis.errors import NothingInCommon
 from crackgis.geometry.frames import WGS84
-from crackgis.geometry.matching import levelled, likely_pairs, root_sift
+from crackgis.orientation.matching import levelled, likely_pairs, root_sift
 from crackgis.outputs.stored import StoredFace
 
 _SAME_PLACE_M = 300.0  # between datums

@@ -12,10 +12,10 @@ import shapely
 from crackgis.engine.cache import RunCache
 from crackgis.engine.tasks import Progress
 from crackgis.errors import UnusableFile
-from crackgis.geometry.coverage import COARSEST_SEARCHED_MM
 from crackgis.geometry.frames import WGS84
 from crackgis.inputs.orthomosaic import open_orthomosaic, raster_kind
 from crackgis.inputs.survey import JPEG, PHOTO, RASTER, RAW, visible_photo
+from crackgis.views.coverage import COARSEST_SEARCHED_MM
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,15 +9,15 @@ import pyproj
 from crackgis.arrays import Array, norm
 from crackgis.engine.options import Options
 from crackgis.errors import InputError
-from crackgis.geometry.block import Block, Matches, tracked
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.frames import SITE_GRID, WGS84, LocalFrame
-from crackgis.geometry.placement import WORST_SCALE_SIGMA, with_depth
-from crackgis.geometry.priors import Priors, Scale, georeferenced, priors_from_tags
 from crackgis.inputs.poses.naming import SAME_PLACE_M, check_same_place
 from crackgis.inputs.poses.records import PoseFile
 from crackgis.inputs.surface import ToWorld, map_to_world
 from crackgis.inputs.survey import SurveyInputs
+from crackgis.orientation.block import Block, Matches, tracked
+from crackgis.orientation.placement import WORST_SCALE_SIGMA, with_depth
+from crackgis.orientation.priors import Priors, Scale, georeferenced, priors_from_tags
 from crackgis.records import Photo
 
 _IMPORTED_SCALE = Scale(0.005, False)  # a file does not say how good its control was

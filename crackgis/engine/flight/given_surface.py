@@ -8,12 +8,12 @@ from scipy.spatial import KDTree
 from crackgis.arrays import Array, norm
 from crackgis.errors import InputError
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.outlines import OFF_FACE
-from crackgis.geometry.placement import WORST_SCALE_SIGMA, Placed, Placement
-from crackgis.geometry.priors import FOCAL_SIGMA, Priors, Scale
-from crackgis.geometry.raycast import visible_points
-from crackgis.geometry.ties import joined, ties_of_photo
 from crackgis.inputs.surface import HeightModel, Mesh
+from crackgis.orientation.placement import WORST_SCALE_SIGMA, Placed, Placement
+from crackgis.orientation.priors import FOCAL_SIGMA, Priors, Scale
+from crackgis.orientation.ties import joined, ties_of_photo
+from crackgis.surfaces.outlines import OFF_FACE
+from crackgis.surfaces.raycast import visible_points
 
 _FEWEST_POINTS = 12
 _SAME_DATUM = 0.05  # of the range

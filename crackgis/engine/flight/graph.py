@@ -18,10 +18,10 @@ from crackgis.engine.job import Job
 from crackgis.engine.search import conclude
 from crackgis.engine.tasks import task
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.structure import Surface
 from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.outputs.check_report import Check
 from crackgis.records import Crack, MappedFace, Sighting, Survey
+from crackgis.surfaces.structure import Surface
 
 
 @dataclass(frozen=True)

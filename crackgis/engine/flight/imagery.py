@@ -16,12 +16,10 @@ from crackgis.engine.tasks import ahead, task
 from crackgis.errors import InputError
 from crackgis.files import require_room
 from crackgis.geometry.frames import LocalFrame
-from crackgis.geometry.mosaic import TILE_PX, MosaicGrid, Patch, mosaic_grid, warp
-from crackgis.geometry.outlines import OFF_FACE
-from crackgis.geometry.seams import repaintings
-from crackgis.geometry.views import View, ViewPlan
 from crackgis.inputs.orthomosaic import MAX_PIXELS, Orthomosaic
 from crackgis.inputs.pixels import decode
+from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid, Patch, mosaic_grid, warp
+from crackgis.orthophoto.seams import repaintings
 from crackgis.outputs.images import (
     Tile,
     fitted_transform,
@@ -32,6 +30,8 @@ from crackgis.outputs.images import (
     write_cog,
 )
 from crackgis.records import Crack, Picture
+from crackgis.surfaces.outlines import OFF_FACE
+from crackgis.views.selection import View, ViewPlan
 
 TileKey = tuple[int, int]
 

@@ -13,14 +13,15 @@ from crackgis.engine.flight.notes import BLURRED_FROM_PX, flight_notes, scale_so
 from crackgis.engine.flight.orientation import Orientation
 from crackgis.engine.flight.outcomes import coverage, photo_rows
 from crackgis.engine.flight.pairing import QUICK_SIDE_PX, Pairing
+from crackgis.engine.flight.previews import looks_of
 from crackgis.engine.options import Options
 from crackgis.geometry.cells import seen_from
-from crackgis.geometry.coverage import Coverage, typical_mm
 from crackgis.geometry.frames import WGS84
-from crackgis.geometry.views import ViewPlan
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.outputs.check_report import Check, CheckedFace, Gap
 from crackgis.outputs.rows import face_id
+from crackgis.views.coverage import Coverage, typical_mm
+from crackgis.views.selection import ViewPlan
 
 _DARK_LEVEL, _BURNT_LEVEL = 35, 245  # of a 64 px cell's mean
 _SPOILT_SHARE = 0.25  # of a photo's part of the structure
@@ -34,8 +35,8 @@ def judge(survey: SurveyInputs, options: Options, pairing: Pairing, oriented: Or
     states = Counter(photo.rtk if photo.has_fix else "no fix" for photo in photos)
     result = Check(len(photos), dict(states), blur_measured=pairing.thorough)
     result.skipped = survey.skipped | {names[i]: reason for i, reason in pairing.damaged.items()}
-    for i, glance in sorted(pairing.glances.items()):
-        levels = glance.thumbnail.mean(axis=2)
+    for i, preview in sorted(pairing.previews.items()):
+        levels = preview.thumbnail.mean(axis=2)
         if oriented is not None and (views := oriented.views_of(i)):
             spots = [
                 oriented.plans[n].surface.face.to_world(v.cells.centres_uv(np.isfinite(v.cell_gsd_mm)))
@@ -48,9 +49,9 @@ def judge(survey: SurveyInputs, options: Options, pairing: Pairing, oriented: Or
             result.too_bright.append(names[i])
     blurs_px = {i: float(np.median(grid)) for i, grid in pairing.blur_grids.items()}
     if not pairing.thorough:
-        soft = (i for i, look in pairing.looks().items() if look.softness > _GROSSLY_SOFT)
+        soft = (i for i, look in looks_of(pairing.previews).items() if look.softness > _GROSSLY_SOFT)
         blurs_px = {
-            i: pairing.glances[i].blur_px * max(photos[i].width, photos[i].height) / QUICK_SIDE_PX for i in soft
+            i: pairing.previews[i].blur_px * max(photos[i].width, photos[i].height) / QUICK_SIDE_PX for i in soft
         }
     result.blurred = {names[i]: round(px, 1) for i, px in sorted(blurs_px.items()) if px >= BLURRED_FROM_PX}
     if oriented is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from crackgis.engine.flight.orientation import Orientation
 from crackgis.engine.options import Options
-from crackgis.geometry.bundle import SOLVED_FOCAL_SIGMA
+from crackgis.orientation.bundle import SOLVED_FOCAL_SIGMA
 from crackgis.outputs.summary import counted
 from crackgis.records import Photo
 

@@ -9,26 +9,24 @@ from crackgis.arrays import Array, norm, sum_by
 from crackgis.engine.flight.anchoring import Anchor, by_poses, by_tags
 from crackgis.engine.flight.given_surface import add_surface
 from crackgis.engine.flight.pairing import Pairing
+from crackgis.engine.flight.placing import no_face, place_photos, why_unplaced
+from crackgis.engine.flight.previews import looks_of
 from crackgis.engine.flight.zooms import place_zooms, zoom_photos
 from crackgis.engine.options import Options
 from crackgis.engine.tasks import task
-from crackgis.errors import InputError
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.coverage import COARSEST_SEARCHED_MM
 from crackgis.geometry.frames import LocalFrame
-from crackgis.geometry.outlines import outlined
-from crackgis.geometry.partition import Found, partition
-from crackgis.geometry.placement import NO_FIX, UNSCALED, Placement, PosesDoNotFit, place
-from crackgis.geometry.priors import Priors, holding
-from crackgis.geometry.spots import place_spots
-from crackgis.geometry.structure import Surface
-from crackgis.geometry.subjects import Subjects, subjects
-from crackgis.geometry.views import View, ViewPlan, plan_views, surfaces_in_view
 from crackgis.inputs.surface import MESH_SUFFIXES, HeightModel, Mesh
-from crackgis.inputs.survey import SurveyInputs, nothing_usable
-
-_REMEDY = "Give the camera's distance from the surface with --distance METRES, or fly with RTK and 70% overlap."
-_DIGITAL_ZOOM = "taken with digital zoom, which leaves its focal length unknown, and matches no wider photo"
+from crackgis.inputs.survey import SurveyInputs
+from crackgis.orientation.placement import Placement
+from crackgis.orientation.priors import Priors, holding
+from crackgis.surfaces.outlines import outlined
+from crackgis.surfaces.partition import Found, partition
+from crackgis.surfaces.spots import place_spots
+from crackgis.surfaces.structure import Surface
+from crackgis.surfaces.subjects import Subjects, subjects
+from crackgis.views.coverage import COARSEST_SEARCHED_MM
+from crackgis.views.selection import View, ViewPlan, plan_views, surfaces_in_view
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
 
     def build(indices: Sequence[int]) -> _Scene:
         usable = [i for i in indices if i not in pairing.damaged]
-        return pairing.workers.compute("Placing photos", [task(_scene, usable, pairing, priors, anchor, options)])[0]
+        return _scene(usable, pairing, priors, anchor, options)
 
     scene = build(wides)
     on_wides = place_zooms(zooms, scene.placement.placed, scene.surfaces, pairing, priors) if scene.surfaces else {}
@@ -94,11 +92,11 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
     placement = scene.placement
     placement.placed = dict(sorted((placement.placed | on_wides).items()))
     for i in (i for i in range(len(photos)) if i not in placement.placed):
-        placement.left_out[i] = pairing.damaged.get(i) or placement.left_out.get(i) or _why_unplaced(i, pairing, priors)
+        placement.left_out[i] = pairing.damaged.get(i) or placement.left_out.get(i) or why_unplaced(i, pairing, priors)
     misregistration_m = _misregistration_m(placement, scene.sorted_faces.faces)
     plans = _plans(scene, pairing, misregistration_m)
     if not plans:
-        raise _no_face(inputs, placement, priors)
+        raise no_face(inputs, placement, priors)
     return Orientation(
         anchor.fitted,
         anchor.frame,
@@ -113,13 +111,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
 
 def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, options: Options) -> _Scene:
     lenses = [photo.lens for photo in pairing.photos if photo.lens]
-    try:
-        placement = place(lenses, priors, pairing.matches, usable, anchor.scale)
-    except PosesDoNotFit:
-        raise InputError(
-            f"--poses {options.poses}: its poses do not fit what the photos show. Check that it was made from these "
-            "very photos, not from undistorted copies or others of the same names."
-        ) from None
+    placement = place_photos(usable, pairing, priors, anchor, options)
 
     def by_tags_alone() -> dict[int, Camera]:
         known = (i for i in usable if i not in placement.placed and priors.has_fix[i] and priors.has_angles[i])
@@ -138,7 +130,7 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
     ties = placement.ties
     built = np.ones(len(ties.photo), bool)
     for i, rows in ties.rows_by_photo().items():
-        if (flags := pairing.glances[i].built) is not None:
+        if (flags := pairing.previews[i].built) is not None:
             cells = ties.pixels[rows, ::-1] / (lenses[i].height, lenses[i].width) * flags.shape
             built[rows] = flags[*np.clip(cells, 0, np.subtract(flags.shape, 1)).astype(int).T]
     every = partition(ties)
@@ -156,7 +148,7 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
     place_spots(placement, found.faces, spots, priors)
     for i in placement.placed:
         placement.left_out.pop(i, None)
-    details = {i: glance.detail for i, glance in pairing.glances.items()}
+    details = {i: preview.detail for i, preview in pairing.previews.items()}
     surfaces = outlined(found.faces, found.traffic, placement.ties, placement.cameras, details, pairing.matches)
     if only_backdrop:
         surfaces[0] = replace(surfaces[0], shown=np.ones_like(surfaces[0].shown), rim=np.zeros_like(surfaces[0].rim))
@@ -168,7 +160,7 @@ def _plans(scene: _Scene, pairing: Pairing, misregistration_m: float) -> list[Vi
     if not surfaces:
         return []
     in_view = {i: surfaces_in_view(surfaces, i, camera) for i, camera in placement.cameras.items()}
-    looks, tasks = pairing.looks(), []
+    looks, tasks = looks_of(pairing.previews), []
     for number, surface in enumerate(each for each in surfaces if not each.is_traffic):
         others = {i: [surfaces[k] for k in seen if k != number] for i, seen in in_view.items() if number in seen}
         tasks.append(task(plan_views, surface, placement.placed, others, looks, misregistration_m))
@@ -189,41 +181,3 @@ def _misregistration_m(placement: Placement, faces: Sequence[Found]) -> float:
         spreads_m.append(norm(landed - mean[ties.point[rows]]))
     spread_m = np.concatenate(spreads_m)
     return 6 * float(np.nanmedian(spread_m)) if np.isfinite(spread_m).any() else 0.0
-
-
-def _why_unplaced(index: int, pairing: Pairing, priors: Priors) -> str:
-    if pairing.photos[index].digitally_zoomed:
-        return _DIGITAL_ZOOM
-    if not priors.has_fix[index]:
-        return "is not in the pose file, and matches no photo that is" if priors.held.any() else NO_FIX
-    return "could not be matched to another photo (blur, too little overlap or texture)"
-
-
-def _no_face(inputs: SurveyInputs, placement: Placement, priors: Priors) -> InputError:
-    names, reasons = list(inputs.photos), set(placement.left_out.values())
-    if len(placement.ties.points):
-        return InputError(
-            "The photos were placed, but show no flat or round face squarely. Aim the camera at the surface, within "
-            "55 degrees of square, or give its shape with --surface."
-        )
-    if placement.placed:
-        return InputError(
-            "The photos have poses, but no two could be matched (too little overlap, or too plain a surface), so the "
-            "surface's distance is unknown. Give it with --surface or --distance METRES."
-        )
-    if UNSCALED in reasons:
-        return InputError(
-            f"No source of scale: the photos were taken too close together for their positions to give one. {_REMEDY}"
-        )
-    if not any("could not be matched" in reason for reason in reasons):
-        folder = inputs.photos[names[0]].path.parent
-        return nothing_usable([folder], inputs.skipped | {names[i]: why for i, why in placement.left_out.items()})
-    if np.isfinite(priors.range_m).any():
-        return InputError(
-            "The photos neither match each other nor carry gimbal angles, so they cannot be placed. "
-            "Use the originals from the card, flown with 70% overlap."
-        )
-    return InputError(
-        "No source of scale: no two photos could be matched (too little overlap, or too plain a surface), "
-        f"and they carry no laser range. Height above take-off is not height above the structure. {_REMEDY}"
-    )

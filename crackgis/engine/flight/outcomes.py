@@ -7,11 +7,11 @@ import numpy as np
 from crackgis.arrays import Array, norm
 from crackgis.engine.flight.orientation import Orientation
 from crackgis.geometry.camera import gimbal_from_rotation
-from crackgis.geometry.coverage import Coverage, coverage_polygons, smallest_crack_mm
-from crackgis.geometry.structure import cast
-from crackgis.geometry.views import ViewPlan
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.records import PhotoRow
+from crackgis.surfaces.structure import cast
+from crackgis.views.coverage import Coverage, coverage_polygons, smallest_crack_mm
+from crackgis.views.selection import ViewPlan
 
 
 def coverage(plan: ViewPlan, blur_px: Mapping[int, Array]) -> list[Coverage]:

@@ -8,37 +8,26 @@ import cv2
 import numpy as np
 
 from crackgis.arrays import Array, connected_labels, shrunk
+from crackgis.engine.flight.previews import Preview, preview_of
 from crackgis.engine.tasks import Workers, task
 from crackgis.errors import UnusableFile
-from crackgis.geometry.agreement import detail
-from crackgis.geometry.block import rough_block
-from crackgis.geometry.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
-from crackgis.geometry.placement import groups
-from crackgis.geometry.priors import Priors
-from crackgis.geometry.views import CELL_PX, Look
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.blur import blur_at
+from crackgis.orientation.block import rough_block
+from crackgis.orientation.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
+from crackgis.orientation.placement import groups
+from crackgis.orientation.priors import Priors
 from crackgis.records import Photo
-from crackgis.segmentation.structure import REDUCTION, structure_cells
 
 QUICK_SIDE_PX = 700
 # The long side at which features are found, and whether they are the quick kind.
 _QUICK, _PATIENT, _CLOSE = (QUICK_SIDE_PX, True), (QUICK_SIDE_PX, False), (1600, False)
 _FIRM_MATCHES, _AMPLE_MATCHES = 40, 80
-_PLAINLY_SOFTER = 1.6  # times the usual blur
 _BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
 
 Pair = tuple[int, int]
 Care = tuple[int, bool]
-
-
-@dataclass(frozen=True)
-class Glance:
-    thumbnail: Array
-    built: Array | None  # the structure filter's flags
-    detail: Array
-    blur_px: float  # of the reduced copy
 
 
 @dataclass
@@ -50,7 +39,7 @@ class Pairing:
     use_filter: bool
     thorough: bool = False  # decode at full size, to fill `blur_grids`
     blur_grids: dict[int, Array] = field(default_factory=dict)
-    glances: dict[int, Glance] = field(default_factory=dict)
+    previews: dict[int, Preview] = field(default_factory=dict)
     features: dict[int, Features] = field(default_factory=dict)
     damaged: dict[int, str] = field(default_factory=dict)
     matches: dict[Pair, Match] = field(default_factory=dict)
@@ -82,22 +71,14 @@ class Pairing:
             self._match_again("Matching again, more closely", apart, priors, _CLOSE)
         self.features.clear()
 
-    def looks(self) -> dict[int, Look]:
-        blurs_px = np.array([glance.blur_px for glance in self.glances.values()])
-        softness = blurs_px / max(float(np.median(blurs_px)), 0.6)
-        return {
-            i: Look(glance.thumbnail, glance.built, float(soft) ** 2 if soft > _PLAINLY_SOFTER else 1.0)
-            for (i, glance), soft in zip(self.glances.items(), softness, strict=True)
-        }
-
     def look_at(self, index: int, side_px: int, quick: bool = False) -> Features | None:
-        """Notes the photo's glance, or why it cannot be decoded."""
+        """Notes the photo's preview, or why it cannot be decoded."""
         photo = self.photos[index]
         assert photo.lens is not None
         long_px = max(photo.width, photo.height)
         decoded_by = next(r for r in (8, 4, 2, 1) if r == 1 or long_px / r >= 0.85 * side_px)
         try:
-            rgb = decode(photo, 1 if (examined := self.thorough and index not in self.glances) else decoded_by)
+            rgb = decode(photo, 1 if (examined := self.thorough and index not in self.previews) else decoded_by)
         except UnusableFile as error:
             self.damaged[index] = error.reason
             return None
@@ -110,14 +91,8 @@ class Pairing:
         grey, shrink = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), side_px * decoded_by / long_px
         if shrink < 0.85:
             grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-        if index not in self.glances:
-            small = decoded_by / CELL_PX
-            self.glances[index] = Glance(
-                cv2.resize(rgb, None, fx=small, fy=small, interpolation=cv2.INTER_AREA),
-                structure_cells(shrunk(rgb, REDUCTION // decoded_by)) if self.use_filter else None,
-                detail(grey),
-                float(np.median(blur_at(grey, photo.lens.grid(3) * grey.shape[1] / photo.width))),
-            )
+        if index not in self.previews:
+            self.previews[index] = preview_of(rgb, decoded_by, grey, photo.lens, self.use_filter)
         reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
         return find_features(levelled(grey), photo.lens, reduction, quick=quick)
 

@@ -11,14 +11,14 @@ from crackgis.arrays import Array, Pyramid, grown, norm
 from crackgis.engine.options import Options
 from crackgis.engine.search import context_px, search
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.mosaic import MosaicGrid, Patch, warp
-from crackgis.geometry.structure import Surface, cast
-from crackgis.geometry.views import View
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.blur import blur_at
 from crackgis.measurement.sighting import NEIGHBOURS_PX
+from crackgis.orthophoto.mosaic import MosaicGrid, Patch, warp
 from crackgis.records import Photo, Sighting
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
+from crackgis.surfaces.structure import Surface, cast
+from crackgis.views.selection import View
 
 _GRAZING_COSINE = np.cos(np.radians(75))
 

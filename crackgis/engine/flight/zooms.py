@@ -12,13 +12,13 @@ from crackgis.engine.flight.pairing import QUICK_SIDE_PX, Pairing
 from crackgis.engine.tasks import task
 from crackgis.errors import UnusableFile
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.matching import common_pixels, find_features, levelled
-from crackgis.geometry.placement import Placed
-from crackgis.geometry.priors import Priors
-from crackgis.geometry.resection import resected
-from crackgis.geometry.structure import Surface, cast, to_world
 from crackgis.inputs.pixels import decode
+from crackgis.orientation.matching import common_pixels, find_features, levelled
+from crackgis.orientation.placement import Placed
+from crackgis.orientation.priors import Priors
+from crackgis.orientation.resection import resected
 from crackgis.records import Photo
+from crackgis.surfaces.structure import Surface, cast, to_world
 
 _ZOOM_FROM = 1.8  # times the focal length of the widest photos
 _AIM_ERROR_RAD = np.radians(5)

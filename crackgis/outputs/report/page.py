@@ -10,7 +10,6 @@ import numpy as np
 
 import crackgis
 from crackgis.assessment.standard import Standard
-from crackgis.geometry.coverage import typical_mm
 from crackgis.outputs.elevations import laid_flat
 from crackgis.outputs.growth_summary import CHANGE_WORDS, Period
 from crackgis.outputs.report.drawings import css, face_maps, jpeg_uri, width_profile
@@ -18,6 +17,7 @@ from crackgis.outputs.schema import REVIEWS, Layers, Row, grade_in
 from crackgis.outputs.stored import Stored, StoredFace, stored_faces
 from crackgis.outputs.styles import CHANGE_COLOURS, UNGRADED_COLOUR, severity_colours
 from crackgis.segmentation.confirmation import ENOUGH_PX
+from crackgis.views.coverage import typical_mm
 
 _WORST = 10
 _MOST_LISTED = 1000

@@ -9,11 +9,11 @@ import numpy as np
 from crackgis.arrays import Array, grown, norm, remap
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import Cells, Window, footprint_bounds, seen_from
-from crackgis.geometry.coverage import COARSEST_SEARCHED_MM
 from crackgis.geometry.face import Face
-from crackgis.geometry.outlines import OFF_FACE
-from crackgis.geometry.placement import Placed
-from crackgis.geometry.structure import Surface, cast
+from crackgis.orientation.placement import Placed
+from crackgis.surfaces.outlines import OFF_FACE
+from crackgis.surfaces.structure import Surface, cast
+from crackgis.views.coverage import COARSEST_SEARCHED_MM
 
 CELL_PX = 64
 _OUT_OF_REGISTER_PX = 20

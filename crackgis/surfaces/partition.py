@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, clusters, connected_labels, sum_by, unit
 from crackgis.geometry.face import Face
-from crackgis.geometry.fitting import fit_cylinder, fit_plane, with_relief
-from crackgis.geometry.ties import Ties
+from crackgis.orientation.ties import Ties
+from crackgis.surfaces.fitting import fit_cylinder, fit_plane, with_relief
 
 FEWEST_POINTS = 20
 _NEIGHBOURS = 14

@@ -10,13 +10,13 @@ from scipy import ndimage
 from scipy.spatial import Delaunay, KDTree
 
 from crackgis.arrays import Array, grown, norm
-from crackgis.geometry.agreement import CELLS_IN_FOOTPRINT, Laid, lay
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
 from crackgis.geometry.face import Face
-from crackgis.geometry.partition import Found
-from crackgis.geometry.structure import Corner, Surface
-from crackgis.geometry.ties import Ties
+from crackgis.orientation.ties import Ties
+from crackgis.surfaces.agreement import CELLS_IN_FOOTPRINT, Laid, lay
+from crackgis.surfaces.partition import Found
+from crackgis.surfaces.structure import Corner, Surface
 
 # All as shares of the range.
 OFF_FACE = 0.03  # a thing this far off the face would be measured this much too large or small

@@ -15,9 +15,9 @@ from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, norm, sum_by
-from crackgis.geometry.block import Block
 from crackgis.geometry.camera import Lens
-from crackgis.geometry.priors import FOCAL_SIGMA, HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
+from crackgis.orientation.block import Block
+from crackgis.orientation.priors import FOCAL_SIGMA, HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
 
 _OUTLIER_SIGMAS = 6.0
 # How far each term of `_shape` may stray from the tags, by whether the lens is calibrated.

@@ -12,8 +12,8 @@ from crackgis.arrays import Array, apply_affine, grown, norm, remap
 from crackgis.geometry.cells import Cells
 from crackgis.geometry.face import UP, Face
 from crackgis.geometry.frames import LocalFrame
-from crackgis.geometry.structure import Surface
-from crackgis.geometry.views import View
+from crackgis.surfaces.structure import Surface
+from crackgis.views.selection import View
 
 TILE_PX = 2048  # an image is painted in squares of this side
 _UNIT_GAIN = 100  # gains reach 2.5, and are kept in bytes

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, norm
-from crackgis.geometry.block import Block
 from crackgis.geometry.camera import Camera, rotation_from_gimbal
+from crackgis.orientation.block import Block
 from crackgis.records import Photo
 
 # Per axis, between the photos of one flight: an offset that they all share does not affect a measurement.

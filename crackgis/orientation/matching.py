@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, unit
-from crackgis.geometry.blobs import find_blobs
 from crackgis.geometry.camera import Lens
+from crackgis.orientation.blobs import find_blobs
 
 FEWEST_MATCHES = 16
 FEW_PHOTOS = 6

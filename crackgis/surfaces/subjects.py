@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, unit
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.partition import Found
-from crackgis.geometry.ties import Ties
+from crackgis.orientation.ties import Ties
+from crackgis.surfaces.partition import Found
 
 _FEWEST_IN_PHOTO = 6
 _SQUARE_ON = np.cos(np.radians(58))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crackgis.arrays import Array
-from crackgis.geometry.views import View, ViewPlan
+from crackgis.views.selection import View, ViewPlan
 
 _NEARLY_AS_GOOD = 1.6  # times the best view's cost
 _LINE_MARGIN = 0.3  # of a cell

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.matching import FEWEST_MATCHES
+from crackgis.orientation.matching import FEWEST_MATCHES
 
 _FOCAL_SIGMA = 0.3
 _DISTORTION_SIGMA = 0.1

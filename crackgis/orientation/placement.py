@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from crackgis.arrays import Array, connected_labels
-from crackgis.geometry.block import Block, Matches, rough_block, tracked
-from crackgis.geometry.bundle import adjust, misfit_sigmas
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.geometry.matching import FEWEST_MATCHES
-from crackgis.geometry.priors import Priors, Scale, georeferenced
-from crackgis.geometry.ties import Ties, joined
+from crackgis.orientation.block import Block, Matches, rough_block, tracked
+from crackgis.orientation.bundle import adjust, misfit_sigmas
+from crackgis.orientation.matching import FEWEST_MATCHES
+from crackgis.orientation.priors import Priors, Scale, georeferenced
+from crackgis.orientation.ties import Ties, joined
 
 WORST_SCALE_SIGMA = 0.10
 _LEAST_PARALLAX_RAD = np.radians(2)

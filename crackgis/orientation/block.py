@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.arrays import Array, connected_labels, norm, sum_by, unit
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.geometry.matching import Match
-from crackgis.geometry.ties import Ties
+from crackgis.orientation.matching import Match
+from crackgis.orientation.ties import Ties
 
 Matches = Mapping[tuple[int, int], Match]
 

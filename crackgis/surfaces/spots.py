@@ -8,10 +8,10 @@ import numpy as np
 from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import UP, Face, flat_face
-from crackgis.geometry.partition import Found
-from crackgis.geometry.placement import Placed, Placement
-from crackgis.geometry.priors import FOCAL_SIGMA, Priors, Scale
-from crackgis.geometry.ties import joined, ties_of_photo
+from crackgis.orientation.placement import Placed, Placement
+from crackgis.orientation.priors import FOCAL_SIGMA, Priors, Scale
+from crackgis.orientation.ties import joined, ties_of_photo
+from crackgis.surfaces.partition import Found
 
 _TILT_SIGMA_RAD = np.radians(8)  # between an assumed face and the real one
 _DISTORTION_SIGMA = 0.1  # of k1, where the tags give none

@@ -1,0 +1,1 @@
+"""Where each photo was taken from: features, matches, bundle adjustment and georeferencing."""

@@ -1,0 +1,1 @@
+"""The true-scale image of each face."""
