@@ -209,7 +209,11 @@ def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
         nominal = focal_mm * density / unit_mm * shrink
 
     def fits(focal_px: float) -> bool:
-        return width >= height and (abs(focal_px / nominal - 1) < 0.08 if nominal else 0.2 < focal_px / width < 50)
+        if width < height or not 0.2 < focal_px / width < 50:
+            return False
+        # A calibration that names the size it is for outranks the 35 mm figure, unless that says the lens has zoomed.
+        names_size = _positive(xmp, "CalibratedOpticalCenterX") is not None
+        return not nominal or abs(focal_px / nominal - 1) < 0.08 or (names_size and nominal < 1.5 * focal_px)
 
     focal = (_positive(xmp, "CalibratedFocalLength") or 0) * shrink
     match [_to_float(part) for part in str(xmp.get("DewarpData")).rpartition(";")[2].split(",")]:

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, unit
-from crackgis.geometry.camera import Lens
+from crackgis.geometry.camera import Camera, Lens
 from crackgis.orientation.blobs import find_blobs
 
 FEWEST_MATCHES = 16
 FEW_PHOTOS = 6
 _KEPT_MATCHES = 120
 _SECTORS = 6
+_SIGMA_PX = 0.3  # of a feature's place, in the pixels searched
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,23 @@ def match(first: Features, second: Features, ups: tuple[Array, Array] | None) ->
     kept = np.concatenate([np.flatnonzero(usable & part)[:_KEPT_MATCHES] for part in (good, ~good)])
     typical = np.median(depth[kept])
     points = rays[kept] * depth[kept, None] / typical
-    return Match(pixels[kept], 0.3 * max(first.reduction, second.reduction), rotation, translation / typical, points)
+    sigma_px = _SIGMA_PX * max(first.reduction, second.reduction)
+    return Match(pixels[kept], sigma_px, rotation, translation / typical, points)
+
+
+def match_of_cameras(first: Camera, second: Camera, pixels: Array, reduction: float) -> Match | None:
+    """Makes a match from the (N, 2, 2) common pixels of two posed photos, which were searched reduced so many times."""
+    if len(pixels) < FEWEST_MATCHES:
+        return None
+    rotation, translation = second.rotation @ first.rotation.T, second.rotation @ (first.centre - second.centre)
+    rays, seen = first.rays(pixels[:, 0]) @ first.rotation.T, second.rays(pixels[:, 1]) @ second.rotation.T
+    swept, offset = np.cross(seen, rays @ rotation.T), np.cross(seen, translation)
+    depth = -(swept * offset).sum(axis=1) / np.maximum(norm(swept) ** 2, 1e-12)
+    if (kept := depth > 0).sum() < FEWEST_MATCHES:
+        return None
+    typical = np.median(depth[kept])
+    points = rays[kept] * depth[kept, None] / typical
+    return Match(pixels[kept], _SIGMA_PX * reduction, rotation, translation / typical, points)
 
 
 def common_pixels(first: Features, second: Features) -> Array:

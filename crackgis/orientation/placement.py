@@ -1,7 +1,8 @@
 """Placing the photos that match each other or have imported poses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from crackgis.arrays import Array, connected_labels
 from crackgis.geometry.camera import Camera, Lens
 from crackgis.orientation.block import Block, Matches, rough_block, tracked
 from crackgis.orientation.bundle import adjust, misfit_sigmas
+from crackgis.orientation.guided import is_loosely_tied
 from crackgis.orientation.matching import FEWEST_MATCHES
 from crackgis.orientation.priors import Priors, Scale, georeferenced
 from crackgis.orientation.ties import Ties, joined
@@ -48,7 +50,12 @@ class PosesDoNotFit(Exception):
 
 
 def place(
-    lenses: Sequence[Lens], priors: Priors, matches: Matches, usable: Sequence[int], imported: Scale
+    lenses: Sequence[Lens],
+    priors: Priors,
+    matches: Matches,
+    usable: Sequence[int],
+    imported: Scale,
+    rematch: Callable[[Array, Block], Matches],
 ) -> Placement:
     """`imported` is the scale of the held poses. A photo that matches nothing is neither placed nor left out."""
     placement, ties = Placement(), []
@@ -61,7 +68,7 @@ def place(
         if tags.held.any():
             adjusted = _round_held_poses(own_lenses, tags, own, imported)
         elif tags.has_fix.any():
-            adjusted = _adjusted(own_lenses, tags, own)
+            adjusted = _adjusted(own_lenses, tags, own, partial(rematch, photos))
         if adjusted is None:
             reason = UNSCALED if tags.has_fix.any() else NO_FIX
             placement.left_out |= dict.fromkeys(photos[~tags.held].tolist(), reason)
@@ -90,7 +97,9 @@ def groups(count: int, matches: Matches) -> list[tuple[Array, Matches]]:
     return found
 
 
-def _adjusted(lenses: Sequence[Lens], tags: Priors, matches: Matches) -> tuple[Block, Scale, Array] | None:
+def _adjusted(
+    lenses: Sequence[Lens], tags: Priors, matches: Matches, rematch: Callable[[Block], Matches]
+) -> tuple[Block, Scale, Array] | None:
     block, scale = georeferenced(rough_block(lenses, matches), tags)
     if scale.sigma > 3 * WORST_SCALE_SIGMA:
         return None
@@ -98,6 +107,10 @@ def _adjusted(lenses: Sequence[Lens], tags: Priors, matches: Matches) -> tuple[B
     adjusted = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
     if len((block := with_depth(adjusted.block)).points) < FEWEST_MATCHES:
         return None
+    if is_loosely_tied(len(lenses), matches) and (more := rematch(block)):
+        block = tracked(lenses, block.rotations, block.centres, {**matches, **more})[0].triangulated()
+        adjusted = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
+        block = with_depth(adjusted.block)
     block, scale = georeferenced(block, tags)
     if not scale.from_range:
         scale = replace(scale, sigma=max(scale.sigma, adjusted.scale_sigma))

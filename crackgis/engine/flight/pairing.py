@@ -13,7 +13,8 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.errors import UnusableFile
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.blur import blur_at
-from crackgis.orientation.block import rough_block
+from crackgis.orientation.block import Block, Matches, rough_block
+from crackgis.orientation.guided import guided_match, overlapping_pairs
 from crackgis.orientation.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
 from crackgis.orientation.placement import groups
 from crackgis.orientation.priors import Priors
@@ -40,7 +41,7 @@ class Pairing:
     thorough: bool = False  # decode at full size, to fill `blur_grids`
     blur_grids: dict[int, Array] = field(default_factory=dict)
     previews: dict[int, Preview] = field(default_factory=dict)
-    features: dict[int, Features] = field(default_factory=dict)
+    features: dict[tuple[int, Care], Features] = field(default_factory=dict)
     damaged: dict[int, str] = field(default_factory=dict)
     matches: dict[Pair, Match] = field(default_factory=dict)
 
@@ -69,7 +70,21 @@ class Pairing:
         }
         if care == _QUICK:
             self._match_again("Matching again, more closely", apart, priors, _CLOSE)
-        self.features.clear()
+        self.features = {key: found for key, found in self.features.items() if key[1] == care}
+
+    def match_by_poses(self, photos: Array, block: Block) -> Matches:
+        """Matches every overlapping pair of a block afresh. `photos` holds each one's index in the survey."""
+        care, rows = _QUICK if len(photos) > FEW_PHOTOS else _CLOSE, block.rows_by_photo()
+
+        def compare(i: int, j: int, *_: None) -> Match | None:
+            first, second = (self.features.get((photos[k], care)) for k in (i, j))
+            points = block.points[np.union1d(block.point[rows[i]], block.point[rows[j]])]
+            return guided_match(first, second, block.camera(i), block.camera(j), points) if first and second else None
+
+        pairs, looking = sorted(overlapping_pairs(block)), [task(self._look, i, care) for i in photos.tolist()]
+        comparing = [task(compare, i, j, after=[looking[i], looking[j]]) for i, j in pairs]
+        results = self.workers.compute("Matching along epipolar lines", comparing)
+        return {pair: found for pair, found in zip(pairs, results, strict=True) if found}
 
     def look_at(self, index: int, side_px: int, quick: bool = False) -> Features | None:
         """Notes the photo's preview, or why it cannot be decoded."""
@@ -96,6 +111,10 @@ class Pairing:
         reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
         return find_features(levelled(grey), photo.lens, reduction, quick=quick)
 
+    def _look(self, index: int, care: Care) -> None:
+        if (index, care) not in self.features and (features := self.look_at(index, *care)):
+            self.features[index, care] = features
+
     def _having(self, least: int, pairs: Iterable[Pair]) -> Array:
         held = [pair for pair in pairs if (found := self.matches.get(pair)) and len(found.pixels) >= least]
         return np.array(held, int).reshape(-1, 2)
@@ -110,17 +129,14 @@ class Pairing:
         self._match(stage, sorted({i for pair in pairs for i in pair}), pairs, priors, care)
 
     def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, care: Care) -> None:
-        """Finds the features of `indices` afresh, and uses those already found for any other photo."""
-
-        def look(i: int) -> None:
-            if features := self.look_at(i, *care):
-                self.features[i] = features
+        """Looks at the photos of `indices`, and uses the features already found for any other."""
 
         def compare(i: int, j: int, *_: None) -> Match | None:
             ups = (priors.rotations[i, :, 2], priors.rotations[j, :, 2]) if priors.has_angles[[i, j]].all() else None
-            return match(self.features[i], self.features[j], ups) if {i, j} <= self.features.keys() else None
+            first, second = self.features.get((i, care)), self.features.get((j, care))
+            return match(first, second, ups) if first and second else None
 
-        looking, pairs = {i: task(look, i) for i in indices}, sorted(pairs)
+        looking, pairs = {i: task(self._look, i, care) for i in indices}, sorted(pairs)
         comparing = [task(compare, i, j, after=[looking[k] for k in (i, j) if k in looking]) for i, j in pairs]
         results = self.workers.compute(stage, [*comparing, *looking.values()])
         self.matches |= {pair: found for pair, found in zip(pairs, results, strict=False) if found}

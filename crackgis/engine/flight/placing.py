@@ -5,7 +5,6 @@ import numpy as np
 from crackgis.engine.flight.anchoring import Anchor
 from crackgis.engine.flight.pairing import Pairing
 from crackgis.engine.options import Options
-from crackgis.engine.tasks import task
 from crackgis.errors import InputError
 from crackgis.inputs.survey import SurveyInputs, nothing_usable
 from crackgis.orientation.placement import NO_FIX, UNSCALED, Placement, PosesDoNotFit, place
@@ -18,8 +17,11 @@ _DIGITAL_ZOOM = "taken with digital zoom, which leaves its focal length unknown,
 def place_photos(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, options: Options) -> Placement:
     lenses = [photo.lens for photo in pairing.photos if photo.lens]
     try:
-        placing = task(place, lenses, priors, pairing.matches, usable, anchor.scale)
-        return pairing.workers.compute("Placing photos", [placing])[0]
+        pairing.workers.progress("Placing photos", 0, 1)
+        placement = place(lenses, priors, pairing.matches, usable, anchor.scale, pairing.match_by_poses)
+        pairing.workers.progress("Placing photos", 1, 1)
+        pairing.features.clear()
+        return placement
     except PosesDoNotFit:
         raise InputError(
             f"--poses {options.poses}: its poses do not fit what the photos show. Check that it was made from these "
