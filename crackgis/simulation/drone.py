@@ -61,9 +61,9 @@ class Card:
         self.cameras: dict[str, Camera] = {}
         folder.mkdir(parents=True, exist_ok=True)
 
-    def save(self, camera: Camera, light: Array, range_m: float, suffix: str = "") -> None:
+    def save(self, camera: Camera, light: Array, range_m: float, suffix: str = "", tint: Array | None = None) -> None:
         drone, rng, number = self.drone, self.rng, len(self.cameras)
-        rgb = drone.optics.record(rng, light, drone.exposure * rng.uniform(0.85, 1.15), 0.15)
+        rgb = drone.optics.record(rng, light, drone.exposure * rng.uniform(0.85, 1.15), 0.15, tint)
         fix = self.frame.to_map(
             (camera.centre + drone.datum_shift_m + drone.position_error_m * rng.normal(0, (1, 1, 1.5)))[None], WGS84
         )[0]

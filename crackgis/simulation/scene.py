@@ -11,6 +11,7 @@ from crackgis.arrays import Array, remap, resample, tangents
 from crackgis.simulation.shapes import Ribbon, add_coverage, crack_ribbon
 from crackgis.simulation.texture import concrete_albedo
 
+TINT_UNIT = 128  # the level, in a picture of tints, that leaves a colour as it is
 _CLEARANCE_M = 0.08  # between separate cracks
 _MOTTLE_PX = 5  # the size of the unrepeated texture's pixels, in the camera's
 
@@ -21,13 +22,22 @@ class Optics:
     noise_levels: float = 2.0
     gamma: float = 1.35
 
-    def record(self, rng: np.random.Generator, light: Array, exposure: float = 1.0, vignetting: float = 0.0) -> Array:
-        """(H, W, 3) uint8 from the relative brightness that reaches each pixel."""
+    def record(
+        self,
+        rng: np.random.Generator,
+        light: Array,
+        exposure: float = 1.0,
+        vignetting: float = 0.0,
+        tint: Array | None = None,
+    ) -> Array:
+        """(H, W, 3) uint8 from the relative brightness that reaches each pixel. Without a `tint` all is concrete."""
         y, x = (2 * vignetting * np.linspace(-0.5, 0.5, side, dtype=np.float32) ** 2 for side in light.shape)
         light = cv2.GaussianBlur(light, (0, 0), self.blur_px) * (np.float32(exposure) * (1 - y[:, None] - x))
         grey = 165 * cv2.pow(light.clip(0), 1 / self.gamma)
         grey += self.noise_levels * rng.standard_normal(grey.shape, dtype=np.float32)
-        return cv2.merge([cv2.convertScaleAbs(grey.clip(0), alpha=tint) for tint in (1.02, 1.0, 0.95)])
+        if tint is not None:
+            return cv2.multiply(cv2.merge([cv2.convertScaleAbs(grey.clip(0))] * 3), tint, scale=1 / TINT_UNIT)
+        return cv2.merge([cv2.convertScaleAbs(grey.clip(0), alpha=gain) for gain in (1.02, 1.0, 0.95)])
 
 
 @dataclass(frozen=True)

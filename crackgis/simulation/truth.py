@@ -12,14 +12,20 @@ from crackgis.arrays import Array, line_length, resample
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.frames import LocalFrame
 from crackgis.outputs.geopackage import read_layer
+from crackgis.outputs.schema import Row
 from crackgis.simulation.scene import Scene
+from crackgis.simulation.solids import Surface
+from crackgis.simulation.surroundings import Strand
+from crackgis.simulation.visibility import Grid
 
 MATCH_WITHIN_M = 0.03
-_STEP_M = 0.002
+STEP_M = 0.002
 
 
 @dataclass(frozen=True)
 class TrueCrack:
+    """One connected crack: those that cross or branch are one."""
+
     lines: list[Array]  # world
     length_m: float
     width_mean_mm: float
@@ -27,10 +33,27 @@ class TrueCrack:
 
 
 @dataclass(frozen=True)
+class TrueFace:
+    """One side of a concrete member, and the part of it that the flight shows well."""
+
+    surface: Surface  # in the world
+    grid: Grid
+    on_surface: Array  # for each of the grid's cells
+    shown: Array
+
+    @property
+    def shown_m2(self) -> float:
+        return float(self.surface.area_m2 * self.shown.sum() / max(self.on_surface.sum(), 1))
+
+
+@dataclass(frozen=True)
 class Truth:
     frame: LocalFrame
     cracks: list[TrueCrack]
     cameras: dict[str, Camera] = field(default_factory=dict)
+    faces: list[TrueFace] = field(default_factory=list)
+    clutter: list[Strand] = field(default_factory=list)
+    other_surfaces: list[Surface] = field(default_factory=list)  # steel, rubber, water, ground and the like
 
     @property
     def length_m(self) -> float:
@@ -62,8 +85,30 @@ def true_cracks(scene: Scene, to_world: Callable[[Array], Array], kind: Callable
     return cracks
 
 
-def score(geopackage: Path, truth: Truth) -> Score:
-    rows = read_layer(geopackage, "cracks", truth.frame)[0]
+@dataclass(frozen=True)
+class Matching:
+    """Evenly spaced points along the true cracks and along the reported ones, each paired with the other's nearest."""
+
+    true: Array
+    true_id: Array
+    near_true: Array  # whether each true point has a reported one near it
+    mapped: Array
+    mapped_id: Array
+    nearest: Array  # the true point nearest to each reported one
+    distance_m: Array
+    owner: Array  # the true crack that each reported point lies on, or -1
+
+    def found(self, among: Array | slice = slice(None)) -> float:
+        return float(self.near_true[among].mean())
+
+    def real(self, true_among: Array | slice = slice(None), mapped_among: Array | slice = slice(None)) -> float:
+        """Returns the share of reported points that are on a true crack and do not repeat others."""
+        owner, count = self.owner[mapped_among], self.true_id.max() + 1
+        reported, true = np.bincount(owner[owner >= 0], None, count), np.bincount(self.true_id[true_among], None, count)
+        return float(np.minimum(reported, 1.05 * true).sum() / max(len(owner), 1))
+
+
+def match_cracks(rows: list[Row], truth: Truth) -> Matching:
     true, true_id = _dense([crack.lines for crack in truth.cracks])
     mapped, mapped_id = _dense(
         [[shapely.get_coordinates(line, include_z=True) for line in row["geometry"].geoms] for row in rows]
@@ -71,13 +116,19 @@ def score(geopackage: Path, truth: Truth) -> Score:
     near_true = KDTree(mapped).query(true)[0] <= MATCH_WITHIN_M
     distance_m, nearest = KDTree(true).query(mapped)
     owner = np.where(distance_m <= MATCH_WITHIN_M, true_id[nearest], -1)
+    return Matching(true, true_id, near_true, mapped, mapped_id, nearest, distance_m, owner)
+
+
+def score(geopackage: Path, truth: Truth) -> Score:
+    rows = read_layer(geopackage, "cracks", truth.frame)[0]
+    matching = match_cracks(rows, truth)
+    owner, mapped_id, distance_m = matching.owner, matching.mapped_id, matching.distance_m
     # Each feature belongs to the true crack that most of it lies on.
     feature_owner = np.array([np.bincount(owner[mapped_id == i] + 1).argmax() - 1 for i in range(len(rows))])
 
-    real_points, single, length_errors, width_errors_mm, sigmas_mm, right_faces = 0, [], [], [], [], []
+    single, length_errors, width_errors_mm, sigmas_mm, right_faces = [], [], [], [], []
     for i, crack in enumerate(truth.cracks):
-        real_points += min((owner == i).sum(), 1.05 * (true_id == i).sum())
-        if near_true[true_id == i].mean() < 0.5:
+        if matching.found(matching.true_id == i) < 0.5:
             continue
         features = [rows[j] for j in np.flatnonzero(feature_owner == i)]
         single.append(len(features) == 1)
@@ -90,8 +141,8 @@ def score(geopackage: Path, truth: Truth) -> Score:
             right_faces.append(features[int(np.argmax(lengths_m))]["face"] == crack.face)
     near_m = distance_m[distance_m <= 3 * MATCH_WITHIN_M]
     return Score(
-        found=float(near_true.mean()),
-        real=float(real_points / max(len(mapped), 1)),
+        found=matching.found(),
+        real=matching.real(),
         one_feature=float(np.mean(single)),
         length_error=float(np.median(length_errors)),
         width_error_mm=float(np.abs(width_errors_mm).mean()),
@@ -105,5 +156,5 @@ def score(geopackage: Path, truth: Truth) -> Score:
 
 def _dense(cracks: list[list[Array]]) -> tuple[Array, Array]:
     """Evenly spaced points along every crack, and whose they are."""
-    points = [np.concatenate([resample(line, _STEP_M) for line in lines]) for lines in cracks]
+    points = [np.concatenate([resample(line, STEP_M) for line in lines]) for lines in cracks]
     return np.concatenate([np.empty((0, 3)), *points]), np.repeat(np.arange(len(points)), [len(p) for p in points])
