@@ -13,7 +13,7 @@ from skimage import data as photographs
 
 from crackgis.arrays import Array, remap, unit
 from crackgis.simulation.girder_design import FLOWN_FROM_M, SOFFIT_Z_M, GirderBridge
-from crackgis.simulation.solids import Surface
+from crackgis.simulation.solids import Surface, nearest_surface
 from crackgis.simulation.texture import clouds, concrete_albedo
 
 LINER_PERIOD_M = 0.25
@@ -25,6 +25,7 @@ _PATCH_M = (0.9, 0.42)
 _WEATHERING_TEXELS = 4  # the size of the weathering's texels, in the grain's
 _MOST_TEXELS = 1e6
 _SOFT_TEXELS = 2.2  # the blur of the grain that a distant or slanting view shows
+_CORNER_SHADE, _CORNER_REACH_M = 0.3, 0.09  # the light that an inside corner loses, and how far out
 _SUN = unit(np.array([0.35, -0.5, 0.8]))
 
 # Relative brightness, and the gains of red, green and blue.
@@ -32,7 +33,7 @@ _COLOURS = {
     "concrete": (1.0, (1.02, 1.0, 0.95)),
     "steel": (0.5, (0.78, 0.98, 1.15)),
     "rubber": (0.14, (1.0, 1.0, 1.0)),
-    "water": (0.3, (0.8, 1.0, 1.0)),
+    "water": (0.42, (0.8, 1.0, 1.0)),
     "grass": (0.42, (0.9, 1.08, 0.58)),
     "foliage": (0.4, (0.8, 1.05, 0.75)),
     "masonry": (0.7, (1.15, 0.95, 0.8)),
@@ -44,18 +45,36 @@ _COLOURS = {
 
 @dataclass(frozen=True)
 class Grain:
-    """A tile of relative brightness, which repeats without end."""
+    """A tile of relative brightness, which repeats without end: as it is, or mirrored so that no join shows."""
 
-    sharp: Array
+    sharp: Array  # with its first row and column again at the end
     soft: Array
     texel_m: float
-    border: int
+    mirrored: bool
 
     @classmethod
-    def of(cls, tile: Array, texel_m: float, border: int = cv2.BORDER_REFLECT) -> "Grain":
-        tile = np.ascontiguousarray(tile, np.float32)
-        soft = cv2.GaussianBlur(cv2.copyMakeBorder(tile, 8, 8, 8, 8, border), (0, 0), _SOFT_TEXELS)[8:-8, 8:-8]
-        return cls(tile, soft.copy(), texel_m, border)
+    def of(cls, tile: Array, texel_m: float, mirrored: bool = True) -> "Grain":
+        margin, border = 8, cv2.BORDER_REFLECT if mirrored else cv2.BORDER_WRAP
+        padded = cv2.copyMakeBorder(tile.astype(np.float32), *[margin] * 4, border)
+        inner = np.s_[margin : 1 - margin, margin : 1 - margin]
+        return cls(
+            padded[inner].copy(), cv2.GaussianBlur(padded, (0, 0), _SOFT_TEXELS)[inner].copy(), texel_m, mirrored
+        )
+
+    @property
+    def size(self) -> Array:
+        return np.array(self.sharp.shape[::-1]) - 1
+
+    def texels(self, uv: Array, uv_to_texels: Array) -> Array:
+        """Returns where spots fall in the one tile. OpenCV would find its other copies ten times more slowly."""
+        period = self.size * (2 if self.mirrored else 1)
+        repeats = _transformed(uv, uv_to_texels / period[:, None])
+        within = cv2.absdiff(repeats, np.rint(repeats)) if self.mirrored else repeats - np.floor(repeats)
+        return _transformed(within, np.eye(2, 3) * period[:, None])
+
+
+def _transformed(points: Array, matrix: Array) -> Array:
+    return cv2.perspectiveTransform(points, np.vstack([matrix, (0, 0, 1)]))  # four times as fast as cv2.transform
 
 
 @dataclass(frozen=True)
@@ -70,13 +89,13 @@ class Finish:
 
     def light(self, uv: Array, pixel_m: Array) -> Array:
         """Returns the brightness at (H, W, 2) float32 spots, in pixels whose longer side is `pixel_m` there."""
-        texels = cv2.transform(uv, self.uv_to_grain)
+        texels = self.grain.texels(uv, self.uv_to_grain)
         softness = cv2.addWeighted(pixel_m, 0.4 / self.grain.texel_m, pixel_m, 0, -0.5)
         least, most = cv2.minMaxLoc(softness)[:2]
-        light = remap(self.grain.soft if least >= 1 else self.grain.sharp, texels, border=self.grain.border)
+        light = remap(self.grain.soft if least >= 1 else self.grain.sharp, texels)
         if most > 0 and least < 1:
-            light += (remap(self.grain.soft, texels, border=self.grain.border) - light) * softness.clip(0, 1)
-        light *= remap(self.weathering, cv2.transform(uv, self.uv_to_weathering))
+            light += (remap(self.grain.soft, texels) - light) * softness.clip(0, 1)
+        light *= remap(self.weathering, _transformed(uv, self.uv_to_weathering))
         if self.painted_uv is not None:
             (left, bottom), (right, top) = self.painted_uv.tolist()
             u, v = cv2.split(uv)
@@ -93,8 +112,9 @@ class Finish:
 def finishes(rng: np.random.Generator, bridge: GirderBridge, surfaces: Sequence[Surface]) -> list[Finish]:
     grains = _grains(rng, bridge)
     mottle = _photographed(rng, photographs.gravel(), (1024, 1024), 0.6)
+    tones = {member: rng.uniform(0.85, 1.15) for member in dict.fromkeys(surface.member for surface in surfaces)}
     found = []
-    for surface in surfaces:
+    for surface, corners_uv in zip(surfaces, _inside_corners(surfaces), strict=True):
         brightness, tint = _COLOURS[surface.material]
         centre = surface.face.to_world(shapely.get_coordinates(surface.polygon_uv.centroid))[0]
         precast = surface.name.startswith(_PANELLED) and bridge.girders_y_m[-2] < centre[1] < bridge.girders_y_m[-1]
@@ -110,12 +130,13 @@ def finishes(rng: np.random.Generator, bridge: GirderBridge, surfaces: Sequence[
         low, high = surface.bounds_uv
         texel_m = max(texel_m, float(np.sqrt(np.prod(high - low) / _MOST_TEXELS)) * (1 if pattern == "concrete" else 4))
         columns, rows = ((high - low) / texel_m).astype(int) + 2
-        weathering = np.full((rows, columns), brightness, np.float32)
+        weathering = np.full((rows, columns), brightness * tones[surface.member], np.float32)
         if pattern == "concrete":
             weathering *= _stains(rng, surface, mottle, (rows, columns), texel_m, bridge.cracking.roughness)
         elif pattern in ("grass", "foliage", "masonry"):
             weathering *= np.exp(0.15 * clouds(rng, (rows, columns), 7))
         weathering *= _lighting(bridge, surface, (rows, columns), texel_m)
+        weathering *= _corner_shade((corners_uv - low) / texel_m, (rows, columns), texel_m)
         to_weathering = np.column_stack([np.eye(2), -low]) / texel_m
         painted = _patch(bridge, surface) if surface.name == _PAINTED else None
         found.append(Finish(grain, to_grain, weathering, to_weathering, tint, painted, surface.material == "water"))
@@ -134,7 +155,7 @@ def _turn(angle: float, scale: float, shift: Array) -> Array:
 
 
 def _laid_anyhow(rng: np.random.Generator, grain: Grain) -> Array:
-    return _turn(rng.uniform(0, 2 * np.pi), 1 / grain.texel_m, rng.uniform(0, grain.sharp.shape[::-1]))
+    return _turn(rng.uniform(0, 2 * np.pi), 1 / grain.texel_m, rng.uniform(0, grain.size))
 
 
 def _cut_anyhow(rng: np.random.Generator, picture: Array, shape: tuple[int, int]) -> Array:
@@ -155,7 +176,7 @@ def _grains(rng: np.random.Generator, bridge: GirderBridge) -> dict[str, Grain]:
     concrete = cracking.fine_texture
     if concrete is None:
         shape = 1531, 1789
-        sand = 0.035 * _photographed(rng, gravel, shape, 0.3) + 0.02 * _photographed(rng, grass, shape, 0.45)
+        sand = 0.06 * _photographed(rng, gravel, shape, 0.35) + 0.03 * _photographed(rng, grass, shape, 0.45)
         concrete = concrete_albedo(rng, shape, 0.5 * cracking.roughness) * np.exp(cracking.roughness * sand)
     ripples = cv2.resize(clouds(rng, (1024, 300), 5) + clouds(rng, (1024, 300), 14), (1024, 1024))
     return {
@@ -182,7 +203,7 @@ def _cast(rng: np.random.Generator, concrete: Array, period_m: float, pixel_m: f
         tile *= 1 + 0.16 * np.tanh(3 * np.sin(2 * np.pi * ribs * across_m / period_m))
     else:
         tile *= 1 - 0.3 * np.exp(-(((across_m - period_m / 2) / 0.007) ** 4))
-    return Grain.of(tile, period_m / side, cv2.BORDER_WRAP)
+    return Grain.of(tile, period_m / side, mirrored=False)
 
 
 def _stains(
@@ -207,9 +228,30 @@ def _lighting(bridge: GirderBridge, surface: Surface, shape: tuple[int, int], te
     points, normals = surface.face.to_world(uv), surface.face.normals(uv)
     depth_m = SOFFIT_Z_M + 0.01 - points[:, 2]
     under = ((bridge.half_width_m + 0.3 * depth_m - np.abs(points[:, 1])) / 1.2).clip(0, 1) * (depth_m > 0)
-    open_air = 0.85 + 0.12 * normals[:, 2] + 0.25 * normals @ _SUN
-    sheltered = (0.72 + 0.2 * normals @ unit(np.array([0.5, -0.45, -0.6]))) * (
-        1 - 0.25 * np.exp(-depth_m.clip(0) / 0.5)
-    )
+    open_air = 0.8 + 0.22 * normals[:, 2] + 0.2 * normals @ _SUN
+    # Under the deck the light comes in at the sides, and the water reflects little of it upwards.
+    sheltered = 0.62 + 0.34 * np.abs(normals[:, 1]) ** 3 + normals @ (0.1, -0.05, 0.22) + 0.14 * normals[:, 2] ** 2
+    sheltered *= 1 - 0.15 * np.exp(-depth_m.clip(0) / 0.5)
     light = open_air + under * (sheltered - open_air)
     return cv2.resize(light.reshape(nodes, nodes).astype(np.float32), shape[::-1])
+
+
+def _inside_corners(surfaces: Sequence[Surface]) -> list[Array]:
+    """Returns, for each surface, the (K, 2, 2) ends of those edges from which another surface rises."""
+    edges_uv, probes = [], []
+    for surface in surfaces:
+        rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(surface.polygon_uv)]
+        edges_uv.append(np.concatenate([np.stack([ring[:-1], ring[1:]], axis=1) for ring in rings]))
+        middles_uv = edges_uv[-1].mean(axis=1)
+        probes.append(surface.face.to_world(middles_uv) + 0.02 * surface.face.normals(middles_uv))
+    rises = nearest_surface(surfaces, np.concatenate(probes), 0.018) >= 0
+    by_surface = np.split(rises, np.cumsum([len(each) for each in probes])[:-1])
+    return [edges[own] for edges, own in zip(edges_uv, by_surface, strict=True)]
+
+
+def _corner_shade(corners_xy: Array, shape: tuple[int, int], texel_m: float) -> Array:
+    open_surface = np.ones(shape, np.uint8)
+    for start, end in np.rint(corners_xy).astype(int).tolist():
+        cv2.line(open_surface, start, end, 0)
+    distance_m = np.minimum(cv2.distanceTransform(open_surface, cv2.DIST_L2, 5) * np.float32(texel_m), 1)
+    return 1 - _CORNER_SHADE * np.exp(-distance_m / _CORNER_REACH_M)

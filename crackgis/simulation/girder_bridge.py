@@ -28,6 +28,7 @@ from crackgis.simulation.visibility import Visibility, cells_in_photo
 
 __all__ = ["GirderBridge", "SimulatedBridge", "write_girder_bridge"]
 
+_AUTO_EXPOSURE = 0.7  # the share of a change in the light, in stops, that the camera makes up for
 _MOST_THREADS = 4
 _Result = TypeVar("_Result")
 
@@ -67,7 +68,9 @@ class SimulatedBridge:
         """Returns one photo's light and tint, and the range at its centre."""
         rng = np.random.default_rng([self.bridge.seed, number])
         now = [finish.later(rng) for finish in self.finishes]
-        return render(self.stage, now, self._marks, self._outlines[number], self.cameras[number])
+        light, tint, range_m = render(self.stage, now, self._marks, self._outlines[number], self.cameras[number])
+        light *= float(np.median(light[::16, ::16])) ** -_AUTO_EXPOSURE
+        return light, tint, range_m
 
     def world_camera(self, number: int) -> Camera:
         camera = self.cameras[number]

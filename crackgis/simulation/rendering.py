@@ -24,7 +24,7 @@ from crackgis.simulation.scene import TINT_UNIT, Mark
 from crackgis.simulation.shapes import Ribbon, add_coverage
 from crackgis.simulation.solids import Surface
 
-_SKY_LIGHT, _SKY_TINT = 1.55, (0.86, 0.98, 1.13)
+_SKY_LIGHT, _SKY_TINT = 1.8, (0.84, 0.92, 1.0)
 _STRANDS = {"twig": (0.09, (1.1, 0.98, 0.85)), "cable": (0.04, (1, 1, 1)), "railing": (0.2, (0.85, 1, 1.1))}
 _SUBPIXELS = np.array([(-1, -3), (3, -1), (1, 3), (-3, 1)], np.float32) / 8
 _REMAP_COLUMNS = 30_000
@@ -75,9 +75,6 @@ def _shaded(surface: Surface, finish: Finish, camera: Camera, ideal: Array) -> A
     # A pixel's longer side grows with its depth, and again with the slant, which is its depth over the height.
     height_m = abs(float(surface.face.to_face(camera.centre[None])[0, 2]))
     pixel_m = 1 / (height_m * camera.lens.fx) / (inverse_depth * inverse_depth + 1e-6)
-    # A ray that misses may land anywhere, and OpenCV finds a repeating tile's far copies slowly.
-    low, high = surface.bounds_uv
-    uv = cv2.min(cv2.max(uv, (*(low - 0.01), 0, 0)), (*(high + 0.01), 0, 0)) if uv.size > 8 else uv
     return finish.light(uv, pixel_m)
 
 
