@@ -80,6 +80,16 @@ def grown(flags: Array, steps: int = 1) -> Array:
     return cv2.dilate(flags.astype(np.uint8), np.ones((2 * steps + 1,) * 2, np.uint8)) > 0
 
 
+def opened(flags: Array, steps: int = 1) -> Array:
+    """Removes from a grid of flags whatever is no wider than twice so many cells."""
+    return cv2.morphologyEx(flags.view(np.uint8), cv2.MORPH_OPEN, np.ones((2 * steps + 1,) * 2, np.uint8)) > 0
+
+
+def closed(flags: Array, steps: int = 1) -> Array:
+    """Fills the gaps in a grid of flags that are no wider than twice so many cells."""
+    return ~grown(~grown(np.pad(flags, steps), steps), steps)[steps:-steps, steps:-steps]
+
+
 def apply_affine(transform: Affine, xy: Array) -> Array:
     matrix = np.reshape(tuple(transform)[:6], (2, 3))
     return xy @ matrix[:, :2].T + matrix[:, 2]

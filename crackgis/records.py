@@ -9,6 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import pyproj
+import shapely
 from affine import Affine
 
 from crackgis.arrays import Array
@@ -130,6 +131,7 @@ class MappedFace:
     coverage: list[Coverage]
     image: Picture | None
     thumbnail: Picture
+    outline_uv: shapely.Polygon | None = None  # where it is not just the coverage's
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ class Cells:
     shape: tuple[int, int]
 
     @classmethod
-    def over(cls, bounds_uv: Array, size_m: float) -> "Cells":
+    def over(cls, bounds_uv: Array, size_m: float, most: int = _MAX_CELLS) -> "Cells":
         extent_m = bounds_uv[1] - bounds_uv[0]
-        size_m = max(size_m, float(np.sqrt(np.prod(extent_m) / _MAX_CELLS)))
+        size_m = max(size_m, float(np.sqrt(np.prod(extent_m) / most)))
         columns, rows = (extent_m // size_m + 3).astype(int).tolist()
         return cls(bounds_uv[0] - size_m, size_m, (rows, columns))
 
@@ -74,5 +74,5 @@ def seen_from(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array, Arra
     """Each spot's pixel, its inset (negative if outside the picture, or too oblique), and the cosine of its slant."""
     world = face.to_world(uv)
     pixels, back = camera.project(world), camera.centre - world
-    cosine = (back * face.normals(uv)).sum(axis=1) / norm(back)
+    cosine = (back * face.outward(uv)).sum(axis=1) / norm(back)
     return pixels, np.where(cosine > STEEPEST_COSINE, camera.inset_px(pixels), -np.inf), cosine

@@ -1,15 +1,19 @@
-"""The shape of one face: a plane or a cylinder, at any tilt, with a smooth relief on it."""
+"""The shape of one face: a plane or a cylinder, at any tilt, with a relief on it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import shapely
 from scipy.ndimage import map_coordinates
 
-from crackgis.arrays import Array, unit
+from crackgis.arrays import Array, norm, unit
 
 UP = np.array([0.0, 0.0, 1.0])
 _SETTLED_M = 1e-5
+_STEEP = 0.25  # a slope of the relief past which a ray may meet it more than once
+_MOST_LAYERS = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,11 @@ class Face:
     relief_step_m: float = 1.0
     # Rolled round an axis along v, with u from 0 to the circumference: positive on a pier, negative inside an arch.
     radius_m: float | None = None
+    freeform: bool = False  # it fits no plane or cylinder, so its relief is its shape
+
+    @property
+    def shape(self) -> str:
+        return "freeform" if self.freeform else "plane" if self.radius_m is None else "cylinder"
 
     @property
     def kind(self) -> str:
@@ -34,11 +43,41 @@ class Face:
         return self.radius_m is None and self.kind == "deck"
 
     def normals(self, uv: Array) -> Array:
-        """Without the relief's slope."""
+        """Returns the normals of the plane or cylinder, without the relief's slope."""
         if self.radius_m is None:
             return 0 * uv[:, :1] + self.axes[2]  # NaN where the place is
         angle = uv[:, :1] / self.radius_m
         return np.sin(angle) * self.axes[0] + np.cos(angle) * self.axes[2]
+
+    def tangents(self, uv: Array) -> tuple[Array, Array]:
+        """Returns the world's steps for one metre of u and of v. Only a freeform face's follow the relief."""
+        normals = self.normals(uv)
+        along = np.cross(self.axes[1], normals), 0 * normals + self.axes[1]
+        if not self.freeform:
+            return along
+        steps = self.relief_step_m * np.eye(2)
+        du, dv = ((self._height(uv + step) - self._height(uv - step)) / (2 * self.relief_step_m) for step in steps)
+        return along[0] + du[:, None] * normals, along[1] + dv[:, None] * normals
+
+    def outward(self, uv: Array) -> Array:
+        """Returns the way in which the surface faces, which on a freeform face follows the relief."""
+        return unit(np.cross(*self.tangents(uv))) if self.freeform else self.normals(uv)
+
+    def area_m2(self, polygon_uv: shapely.Polygon) -> float:
+        """Returns the true area of a part of the face."""
+        if not self.freeform or polygon_uv.is_empty:
+            return polygon_uv.area
+        low, high = np.reshape(polygon_uv.bounds, (2, 2))
+        uv = low + (np.indices((60, 60)).reshape(2, -1).T + 0.5) / 60 * (high - low)
+        uv = np.vstack([uv[shapely.contains_xy(polygon_uv, *uv.T)], polygon_uv.representative_point().coords])
+        return polygon_uv.area * float(norm(np.cross(*self.tangents(uv))).mean())
+
+    def over(self, world: Array) -> tuple[Array, Array]:
+        """Returns each point's height off the surface, and the normal under it."""
+        if self.radius_m is None and self.relief_m.size == 1:
+            return (world - self.origin) @ self.axes[2], np.broadcast_to(self.axes[2], world.shape)
+        local = self.to_face(world)
+        return local[:, 2], self.normals(local[:, :2])
 
     def to_world(self, uv: Array) -> Array:
         if self.radius_m is None:
@@ -55,6 +94,8 @@ class Face:
     def intersect(self, origins: Array, directions: Array) -> Array:
         """The (N, 2) face coordinates where lines meet the outer side; NaN for one that does not."""
         start, heading = np.atleast_2d((origins - self.origin) @ self.axes.T), np.atleast_2d(directions @ self.axes.T)
+        if self._layers is not None:
+            return self._first_meeting(start, heading, self._layers)
         uv = self._meet(start, heading, 0.0)
         for _ in range(4 if self.relief_m.size > 1 else 0):
             before, uv = uv, self._meet(start, heading, self._height(uv))
@@ -69,6 +110,35 @@ class Face:
             "relief_m": self.relief_m.round(4).tolist(),
             "relief_step_m": self.relief_step_m,
         } | ({} if self.radius_m is None else {"radius_m": self.radius_m})
+
+    @cached_property
+    def _layers(self) -> Array | None:
+        """The heights through which a ray is stepped down to a steep relief. A gentle one needs none."""
+        rise_m = max(np.abs(np.diff(self.relief_m, axis=axis)).max(initial=0) for axis in (0, 1))
+        if rise_m < _STEEP * self.relief_step_m:
+            return None
+        count = int(np.clip(2 * np.ptp(self.relief_m) / self.relief_step_m, 3, _MOST_LAYERS))
+        return np.linspace(self.relief_m.max() + _SETTLED_M, self.relief_m.min() - _SETTLED_M, count)
+
+    def _first_meeting(self, start: Array, heading: Array, layers: Array) -> Array:
+        def clearance(height: Array | float) -> Array:
+            return height - self._height(self._meet(start, heading, height))
+
+        clearances = np.array([clearance(height) for height in layers])
+        below = np.maximum((clearances <= 0).argmax(axis=0), 1)
+        lines = np.arange(len(below))
+        top, bottom, over, under = (
+            layers[below - 1],
+            layers[below],
+            clearances[below - 1, lines],
+            clearances[below, lines],
+        )
+        for _ in range(4):  # false position
+            height = top + (bottom - top) * over / np.maximum(over - under, 1e-12)
+            above = (gap := clearance(height)) > 0
+            top, over = np.where(above, height, top), np.where(above, gap, over)
+            bottom, under = np.where(above, bottom, height), np.where(above, under, gap)
+        return self._meet(start, heading, height)
 
     def _meet(self, start: Array, heading: Array, height: Array | float) -> Array:
         if self.radius_m is None:

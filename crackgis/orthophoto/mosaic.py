@@ -12,7 +12,7 @@ from crackgis.arrays import Array, apply_affine, grown, norm, remap
 from crackgis.geometry.cells import Cells
 from crackgis.geometry.face import UP, Face
 from crackgis.geometry.frames import LocalFrame
-from crackgis.surfaces.structure import Surface
+from crackgis.surfaces.surface import Surface
 from crackgis.views.selection import View
 
 TILE_PX = 2048  # an image is painted in squares of this side
@@ -111,15 +111,20 @@ def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Arra
         box, rows, columns = box + _NODE_PX * np.array([x, y]), height, width
     in_cells = ((uv - view.cells.corner_uv) / view.cells.size_m - 0.5).reshape(rows, columns, 2)
     reduction = round(view.camera.lens.width / rgb.shape[1])
-    pixels = (view.camera.project(grid.face.to_world(uv)) + 0.5) / reduction - 0.5
+    full_size = view.camera.project(grid.face.to_world(uv))
+    pixels = (full_size + 0.5) / reduction - 0.5
     sampled = _sample(rgb, pixels.reshape(rows, columns, 2), 1000 * grid.gsd_m / view.gsd_mm / reduction)
     if sampled is None:
         return None
     colours, mask = sampled
     own = remap(view.paint.view(np.uint8), _between_nodes(in_cells), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
     mask &= cv2.dilate(own, None)  # or rounding could leave a pixel on a seam to neither photo
-    if not (held := surface.holds(uv, surface.shown)).all():
-        mask &= _between_nodes(held.reshape(rows, columns)) > 0.25
+    if not surface.holds(uv).all():
+        on_cells = (uv - surface.cells.corner_uv) / surface.cells.size_m - 0.5
+        where = _between_nodes(np.nan_to_num(on_cells, nan=-9).reshape(rows, columns, 2))
+        mask &= cv2.compare(remap(surface.cover, where, border=cv2.BORDER_CONSTANT), 127, cv2.CMP_GT)
+    if ((clear_px := view.clearance.clear_at(full_size)) < 0).any():
+        mask &= cv2.compare(_between_nodes(clear_px.reshape(rows, columns)), 0, cv2.CMP_GT)
     if not mask.any():
         return None
     gain = _between_nodes(remap(view.gain, in_cells) * _UNIT_GAIN + 0.5, np.uint8)

@@ -20,8 +20,6 @@ def repaintings(plan: ViewPlan, cracks_uv: Iterable[Array]) -> dict[int, View]:
     best_cost = np.full(plan.cells.shape, np.inf, np.float32)
     for view in plan.views.values():
         best_cost[view.window][view.paint] = view.cost[view.paint]
-    photos = np.array(list(plan.views))
-    spans = np.array([[(side.start, side.stop) for side in view.window] for view in plan.views.values()])
     painter, settled = plan.painter.copy(), np.zeros(plan.cells.shape, bool)
     in_use: set[int] = set()
     for uv in cracks_uv:
@@ -29,8 +27,8 @@ def repaintings(plan: ViewPlan, cracks_uv: Iterable[Array]) -> dict[int, View]:
         row, column, inside = plan.cells.index((uv[:, None] + margins).reshape(-1, 2))
         cells = np.unique(np.column_stack([row, column])[inside & (painter[row, column] >= 0)], axis=0)
         while len(np.unique(painter[*cells.T])) > 1:
-            near = photos[((spans[..., 0] <= cells.max(axis=0)) & (spans[..., 1] > cells.min(axis=0))).all(axis=1)]
-            able = {i: _cost_at(plan.views[i], cells) <= _NEARLY_AS_GOOD * best_cost[*cells.T] for i in near.tolist()}
+            costs = {i: plan.views[i].at(plan.views[i].cost, *cells.T) for i in plan.photos_over(*cells.T)}
+            able = {i: cost <= _NEARLY_AS_GOOD * best_cost[*cells.T] for i, cost in costs.items()}
             able = {i: flags & (~settled[*cells.T] | (painter[*cells.T] == i)) for i, flags in able.items()}
             chosen = max(able, key=lambda i: (able[i].sum(), i in in_use, (painter[*cells.T] == i).sum()))
             if (painter[*cells[able[chosen]].T] != chosen).any():
@@ -44,9 +42,3 @@ def repaintings(plan: ViewPlan, cracks_uv: Iterable[Array]) -> dict[int, View]:
         i: replace(view := plan.views[i], paint=moved[view.window] & (painter[view.window] == i))
         for i in sorted(in_use)
     }
-
-
-def _cost_at(view: View, cells: Array) -> Array:
-    local = cells - (view.window[0].start, view.window[1].start)
-    inside = ((local >= 0) & (local < view.cells.shape)).min(axis=1)
-    return np.where(inside, view.cost[*(local * inside[:, None]).T], np.inf)

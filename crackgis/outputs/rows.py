@@ -40,7 +40,7 @@ def survey_rows(survey: Survey, output: Path, provenance: Row) -> Layers:
                 "gsd_mm": round(part.gsd_mm, 3),
                 "min_width_mm": round(part.min_width_mm, 3),
                 "n_views": part.n_views,
-                "area_m2": part.polygon_uv.area,
+                "area_m2": mapped.face.area_m2(part.polygon_uv),
             }
             for i, mapped in enumerate(survey.faces)
             for part in mapped.coverage
@@ -70,6 +70,8 @@ def face_id(index: int) -> str:
 def _lifted(geometry_uv: shapely.Geometry, face: Face) -> shapely.Geometry:
     if face.radius_m is not None:  # or a side would cut through the pier
         geometry_uv = shapely.segmentize(geometry_uv, abs(face.radius_m) / 8)
+    if face.freeform:
+        geometry_uv = shapely.segmentize(geometry_uv, face.relief_step_m)
     return shapely.transform(shapely.force_3d(geometry_uv), lambda uv: face.to_world(uv[:, :2]), include_z=True)
 
 
@@ -128,13 +130,13 @@ def _photo_row(photo: PhotoRow) -> Row:
 
 def _face_row(index: int, mapped: MappedFace, survey: Survey, output: Path) -> Row:
     parts, face, image = [part.polygon_uv for part in mapped.coverage], mapped.face, mapped.image
-    outline = shapely.union_all(parts, grid_size=1e-4)
+    outline = mapped.outline_uv or shapely.union_all(parts, grid_size=1e-4)
     return {
         "geometry": _lifted(outline if outline.geom_type == "Polygon" else outline.convex_hull, face),
         "face_id": face_id(index),
         "face": face.kind,
-        "area_m2": float(np.sum(shapely.area(parts))),
-        "shape": "plane" if face.radius_m is None else "cylinder",
+        "area_m2": sum(map(face.area_m2, parts)),
+        "shape": face.shape,
         "frame": json.dumps({"crs": survey.frame.crs.to_wkt(), **face.describe()}),
         "image": relative(image.content, output.parent) if image and isinstance(image.content, Path) else None,
         "image_transform": _transform(image),

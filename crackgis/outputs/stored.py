@@ -46,7 +46,9 @@ class StoredFace:
     def face(self) -> Face:
         shape = json.loads(self.row["frame"])
         origin, axes, relief_m = (np.array(shape[name]) for name in ("origin", "axes", "relief_m"))
-        return Face(origin, axes, relief_m, shape["relief_step_m"], shape.get("radius_m"))
+        return Face(
+            origin, axes, relief_m, shape["relief_step_m"], shape.get("radius_m"), self.row["shape"] == "freeform"
+        )
 
     def unrolled(self, line: Array) -> Array:
         """World vertices to (u, v), running on unbroken past a cylinder's cut."""

@@ -1,17 +1,27 @@
-"""Fitting a face's shape to the points that lie on it."""
+"""Fitting a face's shape to the surfels that lie on it."""
 
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import map_coordinates
 from scipy.sparse.linalg import spsolve
 
 from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.face import Face, flat_face
 
-_MOST_NODES = 40_000
+_MOST_NODES, _MOST_FINE_NODES = 40_000, 250_000
 _MARGIN_NODES = 2  # beyond the points, where the relief runs on straight
+_POINTS_A_NODE = 16  # errors of depth are shared by neighbours, so more would only loosen the relief
+_MOST_ON_CYLINDER = 1200
+_WIDEST_RADIUS_M = 15.0
+
+
+def thinned(count: int, most: int) -> Array:
+    """Picks at most so many rows, the same ones each time."""
+    return np.arange(count) if count <= most else np.random.default_rng(0).integers(count, size=most)
 
 
 def fit_plane(points: Array, outward: Array) -> Face:
@@ -19,8 +29,21 @@ def fit_plane(points: Array, outward: Array) -> Face:
     return flat_face(points, normal * np.copysign(1, normal @ outward))
 
 
+def bends_one_way(plane: Face, points: Array) -> bool:
+    """Says whether points near a plane are plainly a strip of a cylinder."""
+    u, v, height = plane.to_face(points[thinned(len(points), _MOST_ON_CYLINDER)]).T
+    design = np.column_stack([u * u / 2, u * v, v * v / 2, u, v, np.ones(len(u))])
+    terms = np.linalg.lstsq(design, height)[0]
+    least, most = np.sort(np.abs(np.linalg.eigvalsh([terms[:2], terms[1:3]])))
+    return bool(
+        most * _WIDEST_RADIUS_M > 1 and least < 0.4 * most and (height - design @ terms).var() < 0.6 * height.var()
+    )
+
+
 def fit_cylinder(points: Array, normals: Array, tolerance_m: Array) -> Face:
-    """It is cut open in the middle of the widest stretch that has no points."""
+    """Fits a cylinder, and cuts it open in the middle of the widest stretch that has no points."""
+    some = thinned(len(points), _MOST_ON_CYLINDER)
+    points, normals, tolerance_m = points[some], normals[some], tolerance_m[some]
     across, _, axis = basis = np.linalg.eigh(normals.T @ normals)[1].T[::-1]
     mean = points.mean(axis=0)
     local, turned = (points - mean) @ basis.T, normals @ basis[:2].T
@@ -34,7 +57,9 @@ def fit_cylinder(points: Array, normals: Array, tolerance_m: Array) -> Face:
     from scipy.optimize import least_squares  # slow to import, and most surveys need none
 
     first = np.array([*(-radius_m * turned.mean(axis=0)), 0, 0, abs(radius_m)])
-    best = least_squares(lambda g: (norm(radial(g)) - g[4]) / tolerance_m, first, loss="cauchy", f_scale=0.4).x
+    best = least_squares(
+        lambda g: (norm(radial(g)) - g[4]) / tolerance_m, first, loss="cauchy", f_scale=0.4, max_nfev=25
+    ).x
     radius_m, axis = float(np.copysign(best[4], radius_m)), unit(np.array([*best[2:4], 1])) @ basis
     axis = axis * np.copysign(1, axis[2])
     across = unit(across - (across @ axis) * axis)
@@ -48,33 +73,61 @@ def fit_cylinder(points: Array, normals: Array, tolerance_m: Array) -> Face:
 
 
 def with_relief(base: Face, points: Array, range_m: float) -> Face:
-    """The shape with the camber, crossfall or taper of points seen from about `range_m`."""
+    """Adds to a shape the camber, crossfall or taper of points seen from about `range_m`."""
     local = base.to_face(points)
     low, high = local[:, :2].min(axis=0), local[:, :2].max(axis=0)
     step_m = max(range_m / 8, float(np.sqrt(np.prod(high - low) / _MOST_NODES)))
+    occupied = len(np.unique((local[:, :2] - low) // step_m @ (1, 1e6)))
+    local = local[thinned(len(local), 4 * _POINTS_A_NODE * occupied)]
     low = low - _MARGIN_NODES * step_m
     if base.radius_m is not None:
         low[0] = 0
     columns, rows = ((high - low) / step_m).astype(int) + 2 + _MARGIN_NODES
-    cell, share = np.divmod((local[:, :2] - low) / step_m, 1)
-    corners = [(0, 0), (1, 0), (0, 1), (1, 1)]
-    nodes = np.concatenate([(cell + corner) @ (1, columns) for corner in corners]).astype(int)
-    shares = np.concatenate([np.where(corner, share, 1 - share).prod(axis=1) for corner in corners])
-    design = sparse.csr_array((shares, (np.tile(np.arange(len(local)), 4), nodes)), (len(local), rows * columns))
+    design = _interpolation((local[:, :2] - low) / step_m, rows, columns)
     stiffness = 4 * _bending(rows, columns) + 1e-6 * sparse.eye_array(rows * columns)
-    weight = np.ones(len(local))
-    for _ in range(4):
+    weight = share = np.full(len(local), min(1, _POINTS_A_NODE * occupied / len(local)))
+    for _ in range(3):
         weighted = design.T * weight
         relief = spsolve((weighted @ design + stiffness).tocsc(), weighted @ local[:, 2])
         residual = local[:, 2] - design @ relief
         limit = max(6 * float(np.median(np.abs(residual[weight > 0]))), 0.002 * range_m)
-        weight = np.maximum(1 - (residual / limit) ** 2, 0) ** 2
+        weight = share * np.maximum(1 - (residual / limit) ** 2, 0) ** 2
     origin = base.origin + low @ base.axes[:2]
     return replace(base, origin=origin, relief_m=relief.reshape(rows, columns), relief_step_m=step_m)
 
 
+def with_fine_relief(smooth: Face, points: Array, step_m: float, rounds: int) -> Face:
+    """Makes a relief follow the points closely. Each further round smooths them less."""
+    size_m = (np.array(smooth.relief_m.shape) - 1) * smooth.relief_step_m
+    step_m = max(step_m, float(np.sqrt(size_m.prod() / _MOST_FINE_NODES)))
+    rows, columns = (size_m / step_m).astype(int) + 2
+    nodes = np.indices((rows, columns)) * step_m / smooth.relief_step_m
+    relief_m = map_coordinates(smooth.relief_m, nodes, order=1, mode="nearest")
+    local = replace(smooth, relief_m=np.zeros((1, 1))).to_face(points)
+    design = _interpolation((local[:, :2] / step_m).clip(0, np.array([columns, rows]) - 1.001), rows, columns)
+
+    def spread(values: Array) -> Array:
+        return cv2.GaussianBlur((design.T @ values).reshape(rows, columns), (0, 0), 0.7)
+
+    support = spread(np.ones(len(local))) + 0.02
+    for _ in range(rounds):
+        relief_m += spread(local[:, 2] - design @ relief_m.ravel()) / support
+    return replace(smooth, relief_m=relief_m, relief_step_m=step_m)
+
+
+def _interpolation(places: Array, rows: int, columns: int) -> Any:
+    """Returns the matrix that takes a grid's nodes to its heights at (column, row) places."""
+    cell, share = np.divmod(places, 1)
+    corners = [(0, 0), (1, 0), (0, 1), (1, 1)]
+    nodes = np.column_stack([(cell + corner) @ (1, columns) for corner in corners]).astype(int)
+    shares = np.column_stack([np.where(corner, share, 1 - share).prod(axis=1) for corner in corners])
+    return sparse.csr_array(
+        (shares.ravel(), nodes.ravel(), 4 * np.arange(len(places) + 1)), (len(places), rows * columns)
+    )
+
+
 def _bending(rows: int, columns: int) -> Any:
-    """The quadratic form of a thin plate on the grid."""
+    """Returns the quadratic form of a thin plate on the grid."""
 
     def difference(count: int, order: int) -> Any:
         steps = np.diff(np.eye(order + 1), order, axis=0)[0]

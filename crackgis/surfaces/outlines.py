@@ -1,147 +1,172 @@
-"""How far each face reaches: among its tie points, and beyond them as far as the photos agree."""
+"""A face's outline: exactly on the corner where it meets another, and in straight lines where its edge is straight."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import Delaunay, KDTree
+import shapely
+from skimage.measure import approximate_polygon
 
-from crackgis.arrays import Array, grown, norm
-from crackgis.geometry.camera import Camera
-from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
+from crackgis.arrays import Array, norm, quarter_turn, unit
 from crackgis.geometry.face import Face
-from crackgis.orientation.ties import Ties
-from crackgis.surfaces.agreement import CELLS_IN_FOOTPRINT, Laid, lay
-from crackgis.surfaces.partition import Found
-from crackgis.surfaces.structure import Corner, Surface
+from crackgis.surfaces.edges import EdgeFinder
+from crackgis.surfaces.extents import Extent, Witness
 
-# All as shares of the range.
-OFF_FACE = 0.03  # a thing this far off the face would be measured this much too large or small
-_UNEVEN = 0.005
-_FAR_BEHIND = 0.15
-_LONGEST_LINK = 0.6  # of a footprint, between tie points that the face is taken to span
-_CORNER_CELLS = 6
-_RIM_CELLS = 4
+# All in cells, which are the size of a surfel.
+_CORNER_REACH = 3.5  # depth is least sure in a corner, so a face may stop this far short of one
+_RAGGED = 1.8  # how far a straight edge's cells may stray from it
+_SHORTEST_SIDE = 5.0
+_LEAST_ANGLE = np.sin(np.radians(15))
 
 
-def outlined(
-    faces: Sequence[Found],
-    traffic: Sequence[Found],
-    ties: Ties,
-    cameras: Mapping[int, Camera],
-    details: Mapping[int, Array],
-    pairs: Collection[tuple[int, int]],
-) -> list[Surface]:
-    found, owner = [*faces, *traffic], np.full(len(ties.points), -1)
-    for i, each in enumerate(found):
-        owner[each.members] = i
-    surfaces = []
-    for i, each in enumerate(found):
-        own = set(ties.photo[owner[ties.point] == i].tolist())
-        photos = own | {photo for pair in pairs if own.intersection(pair) for photo in pair if photo in cameras}
-        uv = each.face.to_face(ties.points[each.members])[:, :2]
-        limits = np.array([uv.min(axis=0) - each.footprint_m, uv.max(axis=0) + each.footprint_m])
-        if each.face.radius_m is not None:
-            limits[:, 0] = limits[:, 0].clip(0, 2 * np.pi * abs(each.face.radius_m))
-        cells = Cells.over(limits, each.footprint_m / CELLS_IN_FOOTPRINT)
-        bounds = {k: box for k in sorted(photos) if (box := footprint_bounds(cameras[k], each.face)) is not None}
-        laid = lay(each.face, cells, bounds, cameras, details, pairs, each.range_m)
-        rows = np.flatnonzero(np.isin(ties.photo, list(photos)))
-        crossings = _crossings(each.face, ties, rows, owner == i, (owner >= 0) & (owner < len(faces)))
-        surfaces.append(replace(_surface(each, cells, uv, laid, *crossings), is_traffic=i >= len(faces)))
-    for (a, first), (b, second) in permutations(enumerate(faces), 2):
-        surfaces[a] = _meeting(surfaces[a], surfaces[b], ties.points[first.members], ties.points[second.members])
-    return surfaces
+@dataclass(frozen=True)
+class Reach:
+    """An extent with what its neighbours ask of it."""
+
+    extent: Extent
+
+    @cached_property
+    def _cells_away(self) -> Array:
+        return cv2.distanceTransform((~self.extent.flags).view(np.uint8), cv2.DIST_L2, 3).clip(0, 255).astype(np.uint8)
+
+    def away_m(self, uv: Array) -> Array:
+        """Returns how far each place lies outside it."""
+        row, column, inside = self.extent.cells.index(uv)
+        return np.where(inside, self._cells_away[row, column] * self.extent.cells.size_m, np.inf)
+
+    @cached_property
+    def box(self) -> Array:
+        """Its least and greatest corner in the world, with room for a corner."""
+        extent = self.extent
+        rim = cv2.morphologyEx(extent.flags.view(np.uint8), cv2.MORPH_GRADIENT, None) > 0
+        world = np.vstack([extent.face.to_world(extent.cells.centres_uv(rim)), extent.segment.surfels.points])
+        room_m = _CORNER_REACH * extent.cells.size_m
+        return np.array([world.min(axis=0) - room_m, world.max(axis=0) + room_m])
 
 
-def _crossings(face: Face, ties: Ties, rows: Array, own: Array, on_a_face: Array) -> tuple[Array, Array]:
-    """Where the rays to tie points cross the face, and how far in front of it each point lies, by share of range."""
-    point, viewpoint = ties.point[rows], ties.viewpoint[rows]
-    rays = ties.points[point] - viewpoint
-    uv = face.intersect(viewpoint, rays)
-    along = ((face.to_world(uv) - viewpoint) * rays).sum(axis=1) / norm(rays) ** 2
-    cosine = -(face.normals(uv) * rays).sum(axis=1) / norm(rays)
-    with np.errstate(divide="ignore"):
-        in_front = 1 - 1 / along
-    other = on_a_face[point] & ~own[point]
-    # Another face in front says nothing of this one. One behind shows that this one is not there.
-    useful = (along > 0) & (cosine > STEEPEST_COSINE) & ~(other & (in_front > -OFF_FACE))
-    return uv[useful], np.where(other, -1, in_front)[useful]
+def touching(reaches: Sequence[Reach]) -> list[list[int]]:
+    """Lists for each extent the others that may meet it."""
+    boxes = np.array([each.box for each in reaches]).reshape(-1, 2, 3)
+    near = ((boxes[:, 0] <= high) & (boxes[:, 1] >= low) for low, high in boxes)
+    return [[j for j in np.flatnonzero(flags.all(axis=1)).tolist() if j != i] for i, flags in enumerate(near)]
 
 
-def _surface(
-    found: Found, cells: Cells, members_uv: Array, laid: Mapping[int, Laid], crossings_uv: Array, in_front: Array
-) -> Surface:
-    seen, compared, agreed = np.zeros((3, *cells.shape), np.int16)
-    for each in laid.values():
-        for total, flags in ((seen, each.seen), (compared, each.compared), (agreed, each.agrees)):
-            total[each.window] += flags
-    seen = grown(seen > 0)
-    off_face, beyond = np.zeros(cells.shape, np.float32), np.zeros(cells.shape, bool)
-    if len(in_front):
-        nearest = KDTree(crossings_uv).query(cells.centres_uv(seen), list(range(1, min(9, len(in_front)) + 1)))[1]
-        off_face[seen] = np.median(np.abs(in_front[nearest]), axis=1)
-        beyond[seen] = np.median(in_front[nearest], axis=1) < -_FAR_BEHIND
-
-    spanned = _spanned(cells, members_uv, _LONGEST_LINK * found.footprint_m)
-    confirmed = (agreed > 0) & (4 * agreed >= compared)
-    confirmed = ndimage.binary_opening(confirmed, np.ones((3, 3), bool))
-    certain = seen & (confirmed | (spanned & (off_face < OFF_FACE)))
-    # What only one photo shows follows the nearest spot that could be judged.
-    judged = certain | (compared > 0) | (off_face >= OFF_FACE)
-    if judged.any():
-        nearest_judged = ndimage.distance_transform_edt(~judged, return_distances=False, return_indices=True)
-        certain = seen & ndimage.binary_closing(certain, np.ones((3, 3), bool))[tuple(nearest_judged)] | certain
-    piece = ndimage.label(certain)[0]
-    extent = certain & np.isin(piece, piece[cells.index(members_uv)[:2]])
-    # A hole with nothing off the face in it is only a plain patch.
-    hole = ndimage.binary_fill_holes(extent) & ~extent & seen
-    extent |= hole & (off_face < OFF_FACE) & (agreed > 0)
-    piece = ndimage.label(extent | hole | (seen & (off_face >= OFF_FACE) & ~beyond))[0]
-    shown = extent | (ndimage.binary_fill_holes(np.isin(piece, np.unique(piece[extent]))) & seen & ~beyond)
-    # Something that stands in front of the face hides a different part of it from each photo.
-    standing = np.zeros(cells.shape, bool)
-    standing[cells.index(crossings_uv[in_front > 2 * OFF_FACE])[:2]] = True
-    rim = grown(seen & ~extent, _RIM_CELLS) | grown(grown(standing, 2 * _RIM_CELLS) & (2 * agreed < compared))
-    obstructed = {
-        i: (each.cells, grown(ndimage.binary_opening(each.compared & ~each.agrees & confirmed[each.window])))
-        for i, each in laid.items()
-    }
-    return Surface(found.face, cells, extent, shown, (off_face >= _UNEVEN) & ~confirmed, rim, obstructed)
+def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Witness]) -> list[shapely.Polygon]:
+    """Returns the outline of each piece, in the face's coordinates."""
+    face, cell_m = extent.face, extent.cells.size_m
+    finder, shells, holes = EdgeFinder(face, cell_m, witnesses), [], []
+    for ring, is_hole in _rings(extent):
+        corner, ring = _onto_corners(face, ring, cell_m, neighbours)
+        vertices = _joined(list(_sides(ring, corner, cell_m, None if face.freeform else finder)), cell_m)
+        if len(vertices) >= 3:
+            polygon = shapely.make_valid(shapely.Polygon(vertices), method="structure", keep_collapsed=False)
+            (holes if is_hole else shells).append(polygon)
+    pieces = [shell.difference(shapely.union_all([h for h in holes if h.area < shell.area])) for shell in shells]
+    whole = shapely.union_all(pieces)
+    if face.radius_m is not None:
+        whole = shapely.clip_by_rect(whole, 0, -1e9, 2 * np.pi * abs(face.radius_m), 1e9).buffer(0)
+    return [part for part in shapely.get_parts(whole) if part.area > 30 * cell_m**2]
 
 
-def _spanned(cells: Cells, uv: Array, longest_m: float) -> Array:
-    """The cells under the triangles between points."""
-    corners = uv[Delaunay(uv, qhull_options="QJ").simplices]
-    corners = corners[norm(corners - np.roll(corners, 1, axis=1)).max(axis=1) <= longest_m]
-    canvas = np.zeros(cells.shape, np.uint8)
-    for triangle in ((corners - cells.corner_uv) // cells.size_m).astype(np.int32):
-        cv2.fillConvexPoly(canvas, triangle, 1)
-    return canvas > 0
+def _rings(extent: Extent) -> Iterator[tuple[Array, bool]]:
+    """Yields each border in (u, v), with the face on its left, and whether it is a hole's."""
+    contours, family = cv2.findContours(extent.flags.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    for k, contour in enumerate(contours):
+        if len(contour) >= 8:
+            ring, is_hole = extent.cells.to_uv(contour[:, 0] + 0.5), bool(family[0, k, 3] >= 0)
+            yield (ring if shapely.is_ccw(shapely.linearrings(ring)) != is_hole else ring[::-1]), is_hole
 
 
-def _meeting(surface: Surface, other: Surface, points: Array, other_points: Array) -> Surface:
-    """The surface carried up to its corner with the other, and cut off there. Unchanged if they do not meet."""
-    cells, reach_m = surface.cells, _CORNER_CELLS * max(surface.cells.size_m, other.cells.size_m)
-    apart_m = np.maximum(points.min(axis=0) - other_points.max(axis=0), other_points.min(axis=0) - points.max(axis=0))
-    if apart_m.max() > 4 * reach_m:
-        return surface
-    around = grown(surface.extent, _CORNER_CELLS // 2)
-    uv = cells.centres_uv(around)
-    over = other.face.to_face(surface.face.to_world(uv))
-    beside = other.cells.look_up(grown(other.extent, _CORNER_CELLS), over[:, :2])
-    angled = np.abs((surface.face.normals(uv) * other.face.normals(over)).sum(axis=1)) < np.cos(np.radians(18))
-    near = np.zeros_like(around)
-    near[around] = beside & angled & (np.abs(over[:, 2]) < reach_m)
-    # Its own tie points near the other say on which side of it this face lies.
-    own = other.face.to_face(points)
-    heights_m = own[other.cells.look_up(grown(other.extent, _CORNER_CELLS), own[:, :2]), 2]
-    heights_m = heights_m[(np.abs(heights_m) < 3 * reach_m) & (np.abs(heights_m) > reach_m / 6)]
-    if not near.any() or not len(heights_m) or abs(np.sign(heights_m).mean()) < 0.7:
-        return surface
-    corner = Corner(other.face, float(np.sign(np.median(heights_m))), grown(near))
-    grids = {"extent": surface.extent | near, "shown": surface.shown | near, "rim": surface.rim & ~near}
-    return replace(surface, corners=[*surface.corners, corner], **grids)  # type: ignore[arg-type]
+def _onto_corners(face: Face, ring: Array, cell_m: float, neighbours: Sequence[Reach]) -> tuple[Array, Array]:
+    """Returns which neighbour each vertex meets, or -1, and the vertices with those moved onto the corner."""
+    outward = -quarter_turn(unit(np.roll(ring, -3, axis=0) - np.roll(ring, 3, axis=0)))
+    world, (along_u, along_v) = face.to_world(ring), face.tangents(ring)
+    corner, moved, least_m = np.full(len(ring), -1), ring.copy(), np.full(len(ring), np.inf)
+    for k, other in enumerate(neighbours):
+        shape, reach_m = other.extent.face, _CORNER_REACH * max(cell_m, other.extent.cells.size_m)
+        if face.freeform or shape.freeform:
+            continue
+        rows = np.flatnonzero(((world > other.box[0]) & (world < other.box[1])).all(axis=1))
+        if len(rows) < 3:
+            continue
+        heights_m, normals = shape.over(world[rows])
+        slope = np.column_stack([(normals * along[rows]).sum(axis=1) for along in (along_u, along_v)])
+        step = -(heights_m / np.maximum(norm(slope), 1e-6))[:, None] * unit(slope)
+        across = np.abs((unit(slope) * outward[rows]).sum(axis=1))
+        meets = (norm(slope) > _LEAST_ANGLE) & (norm(step) < reach_m) & (across > 0.6)
+        rows, step = rows[meets], step[meets]
+        if not len(rows):
+            continue
+        away_m = other.away_m(shape.to_face(face.to_world(ring[rows] + step))[:, :2])
+        # Cutting a face back is dearer than carrying it on, since its own surfels say that it is there.
+        miss_m = norm(step) * np.where((step * outward[rows]).sum(axis=1) < 0, 1.4, 1)
+        better = (away_m < reach_m) & (miss_m < reach_m) & (miss_m + away_m < least_m[rows])
+        rows = rows[better]
+        corner[rows], moved[rows], least_m[rows] = k, ring[rows] + step[better], (miss_m + away_m)[better]
+    return corner, moved
+
+
+@dataclass(frozen=True)
+class _Side:
+    ends: Array  # (2, 2)
+    on_corner: bool
+
+
+def _sides(ring: Array, corner: Array, cell_m: float, finder: EdgeFinder | None) -> Iterator[_Side]:
+    breaks = np.flatnonzero(corner != np.roll(corner, 1))
+    first = int(breaks[0]) if len(breaks) else int(norm(ring - ring.mean(axis=0)).argmax())
+    ring, corner = np.roll(ring, -first, axis=0), np.roll(corner, -first)
+    runs = np.split(np.arange(len(ring)), breaks[1:] - first)
+    for k, run in enumerate(runs):
+        line = ring[run]
+        if corner[run[0]] >= 0:
+            kept = approximate_polygon(line, 0.1 * cell_m)
+            yield from (
+                _Side(kept[j : j + 2], True) for j in range(len(kept) - 1) if norm(kept[j + 1] - kept[j]) > 1e-6
+            )
+        elif not _is_notch(line, ring[runs[k - 1][-1]], ring[runs[(k + 1) % len(runs)][0]], cell_m) or len(runs) == 1:
+            yield from _straightened(line, cell_m, finder)
+
+
+def _is_notch(line: Array, before: Array, after: Array, cell_m: float) -> bool:
+    """Says whether a free stretch between two corners is only a ragged spot in them."""
+    return len(line) < 3 * _SHORTEST_SIDE and bool(norm(after - before) < 2 * _SHORTEST_SIDE * cell_m)
+
+
+def _straightened(line: Array, cell_m: float, finder: EdgeFinder | None) -> Iterator[_Side]:
+    """Parts a free edge into straight sides, each fitted to its cells and then to the photos."""
+    pending = [line]
+    while pending:
+        part = pending.pop()
+        chord = part[-1] - part[0]
+        off_m = np.abs((part - part[0]) @ quarter_turn(unit(chord))) if chord.any() else norm(part - part[0])
+        if len(part) > 2 and off_m.max() > _RAGGED * cell_m:
+            cut = int(off_m.argmax())
+            pending += [part[cut:], part[: cut + 1]]
+        elif norm(chord) >= _SHORTEST_SIDE * cell_m:
+            middle = part[len(part) // 8 : len(part) - len(part) // 8]
+            along = np.linalg.eigh(np.cov(middle.T))[1][:, 1]
+            ends = middle.mean(axis=0) + ((part[[0, -1]] - middle.mean(axis=0)) @ along)[:, None] * along
+            yield _Side(finder.moved(ends) if finder and norm(chord) > 2 * _SHORTEST_SIDE * cell_m else ends, False)
+        elif chord.any():
+            yield _Side(part[[0, -1]], False)
+
+
+def _joined(sides: list[_Side], cell_m: float) -> Array:
+    """Carries each side on to where it crosses the next, in place of any stub that rounds the corner off."""
+    lengths = np.array([norm(side.ends[1] - side.ends[0]) for side in sides]) / cell_m
+    stub = (lengths < _SHORTEST_SIDE) & (np.minimum(np.roll(lengths, 1), np.roll(lengths, -1)) > 2 * _SHORTEST_SIDE)
+    stub &= np.array([not side.on_corner for side in sides], bool) | (lengths < 1.5)
+    sides, vertices = [side for side, dropped in zip(sides, stub, strict=True) if not dropped], []
+    for before, after in zip(sides[-1:] + sides[:-1], sides, strict=True):
+        (start, end), (onward, stop) = before.ends, after.ends
+        turn = float(quarter_turn(unit(end - start)) @ unit(stop - onward))
+        if abs(turn) > _LEAST_ANGLE:
+            crossing = onward - unit(stop - onward) * (quarter_turn(unit(end - start)) @ (onward - end)) / turn
+            if max(norm(crossing - end), norm(crossing - onward)) < 1.2 * _SHORTEST_SIDE * cell_m:
+                vertices.append(crossing)
+                continue
+        vertices += [end, onward]
+    return np.array(vertices)

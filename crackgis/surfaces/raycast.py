@@ -1,40 +1,61 @@
-"""The points of a triangulated surface that a camera sees."""
+"""The depth map that a camera would have of a triangulated surface."""
 
 import numpy as np
 
 from crackgis.arrays import Array
 from crackgis.geometry.camera import Camera
+from crackgis.surfaces.depth import rays_of
 
-_RAYS = 26  # along each side of the picture
+_MOST_TRIALS = 1_000_000  # of a ray against a triangle, at a time
+_NEAREST_M = 0.05
 
 
-def visible_points(camera: Camera, triangles: Array, from_above_only: bool) -> Array:
-    """Where a grid of rays first meets the (T, 3, 3) triangles."""
-    border = camera.lens.to_ideal(camera.lens.grid(3))
-    low, step = border.min(axis=0), np.ptp(border, axis=0) / (_RAYS - 1)
+def ranges_on(triangles: Array, camera: Camera, from_above_only: bool) -> Array:
+    """Returns the range at which each pixel's ray first meets the (T, 3, 3) triangles, or NaN."""
+    lens = camera.lens
     local = (triangles - camera.centre) @ camera.rotation.T
-    local = local[local[:, :, 2].max(axis=1) > 0]
-    # A triangle is tried against the rays in its box, or against all if it reaches behind the camera.
-    behind = (local[:, :, 2] <= 0).any(axis=1)[:, None]
-    in_grid = (local[:, :, :2] / np.maximum(local[:, :, 2:], 1e-9) - low) / step
-    first = np.where(behind, 0, np.ceil(in_grid.min(axis=1)).clip(0, _RAYS)).astype(int)
-    last = np.where(behind, _RAYS - 1, np.floor(in_grid.max(axis=1)).clip(-1, _RAYS - 1)).astype(int)
-    span = np.maximum(last - first + 1, 0)
-    counts = span.prod(axis=1)
-    owner = np.repeat(np.arange(len(local)), counts)
-    row, column = np.divmod(np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner], span[owner, 0])
-    node = first[owner] + np.column_stack([column, row])
-    rays, corners = np.column_stack([low + node * step, np.ones(len(node))]), local[owner]
-
-    # The ray is inside if it passes all three edges on the same side.
-    sides = np.einsum("nkj,nj->nk", np.cross(corners, np.roll(corners, -1, axis=1)), rays)
-    normal = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    towards = (normal * rays).sum(axis=1)
-    depth = (normal * corners[:, 0]).sum(axis=1) / np.where(towards == 0, np.nan, towards)
-    hit = ((sides >= 0).all(axis=1) | (sides <= 0).all(axis=1)) & (depth > 0)
+    normals = np.cross(local[:, 1] - local[:, 0], local[:, 2] - local[:, 0])
+    offsets = np.einsum("ij,ij->i", normals, local[:, 0])
+    wanted = (local[:, :, 2].max(axis=1) > _NEAREST_M) & (offsets != 0)
     if from_above_only:
-        hit &= towards * (normal @ camera.rotation[:, 2]) < 0
-    order = np.flatnonzero(hit)[np.argsort(depth[hit])]
-    nearest = order[np.unique(node[order] @ (1, _RAYS), return_index=True)[1]]
-    points = camera.centre + (rays[nearest] * depth[nearest, None]) @ camera.rotation
-    return points[camera.inset_px(camera.project(points)) > -1]
+        wanted &= offsets * (normals @ camera.rotation[:, 2]) < 0
+    local, planes = local[wanted], normals[wanted] / offsets[wanted, None]
+
+    # The triangles are drawn in a picture without distortion, in which their sides are straight.
+    rays = rays_of(camera).reshape(-1, 3) @ camera.rotation.T
+    ideal = rays[:, :2] / rays[:, 2:]
+    low, step = ideal.min(axis=0), 1 / lens.fx
+    size = (np.ptp(ideal, axis=0) / step).astype(int) + 2
+    least, greatest = _bounds(local)
+    first, last = np.ceil((least - low) / step).clip(0, size), np.floor((greatest - low) / step).clip(-1, size - 1)
+    first, span = first.astype(int), np.maximum(last - first + 1, 0).astype(int)
+    counts = span.prod(axis=1)
+    inverse_depth, nearest = np.zeros(size.prod()), np.full(size.prod(), -1)
+    drawn = np.flatnonzero(counts)
+    for batch in np.split(drawn, np.flatnonzero(np.diff(np.cumsum(counts[drawn]) // _MOST_TRIALS)) + 1):
+        owner = np.repeat(batch, counts[batch])
+        within = np.arange(len(owner)) - np.repeat(np.cumsum(counts[batch]) - counts[batch], counts[batch])
+        node = first[owner] + np.column_stack(np.divmod(within, span[owner, 0])[::-1])
+        through = np.column_stack([low + node * step, np.ones(len(node))])
+        # A ray is inside if it passes all three sides on the same hand.
+        walls = np.cross(local[batch], np.roll(local[batch], -1, axis=1)).repeat(counts[batch], axis=0)
+        sides = np.einsum("nkj,nj->nk", walls, through)
+        inverse = np.einsum("ij,ij->i", planes[owner], through) * ((sides >= 0).all(axis=1) | (sides <= 0).all(axis=1))
+        place = node @ (1, size[0])
+        np.maximum.at(inverse_depth, place, inverse)
+        best = (inverse > 0) & (inverse == inverse_depth[place])
+        nearest[place[best]] = owner[best]
+    met = nearest[np.rint((ideal - low) / step).astype(int) @ (1, size[0])]
+    inverse_range = np.einsum("ij,ij->i", np.vstack([planes, np.zeros(3)])[met], rays)
+    return 1 / np.where(inverse_range > 0, inverse_range, np.nan).reshape(lens.height, lens.width)
+
+
+def _bounds(local: Array) -> tuple[Array, Array]:
+    """Returns the box, on the plane z = 1, of the part of each triangle that lies in front of the camera."""
+    onward = np.roll(local, -1, axis=1)
+    ahead, rise = local[..., 2] >= _NEAREST_M, onward[..., 2] - local[..., 2]
+    cuts = local + ((_NEAREST_M - local[..., 2]) / np.where(rise == 0, 1, rise))[..., None] * (onward - local)
+    corners = np.concatenate([local, cuts], axis=1)
+    real = np.concatenate([ahead, ahead != np.roll(ahead, -1, axis=1)], axis=1)[..., None]
+    ideal = corners[..., :2] / np.maximum(corners[..., 2:], _NEAREST_M)
+    return np.where(real, ideal, np.inf).min(axis=1), np.where(real, ideal, -np.inf).max(axis=1)

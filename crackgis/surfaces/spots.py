@@ -10,43 +10,51 @@ from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import UP, Face, flat_face
 from crackgis.orientation.placement import Placed, Placement
 from crackgis.orientation.priors import FOCAL_SIGMA, Priors, Scale
-from crackgis.orientation.ties import joined, ties_of_photo
-from crackgis.surfaces.partition import Found
+from crackgis.surfaces.fusion import Surfels
+from crackgis.surfaces.segments import Segment
 
 _TILT_SIGMA_RAD = np.radians(8)  # between an assumed face and the real one
 _DISTORTION_SIGMA = 0.1  # of k1, where the tags give none
 _SAME_FACE_FOOTPRINTS = 3.0
+_RAYS = 100  # along each side of the picture
 
 
-def place_spots(placement: Placement, faces: list[Found], spots: Mapping[int, Camera], priors: Priors) -> None:
+def place_spots(placement: Placement, faces: list[Segment], spots: Mapping[int, Camera], priors: Priors) -> None:
     """Adds to the placement and the faces. A photo goes on a known face if its range fits, or else on a new one."""
     for i, camera in spots.items():
         range_m = float(priors.range_m[i])
         footprint_m, spot = range_m * camera.lens.field, camera.centre + range_m * camera.axis
         allowed_m = 3 * priors.sigma_m[i].max() + 0.1 * range_m
-        gaps_m = [float(norm(placement.ties.points[each.members] - spot).min()) for each in faces]
+        gaps_m = [float(norm(each.surfels.points[::10] - spot).min()) for each in faces]
         for number in np.argsort(gaps_m).tolist():
-            slid = _slid_onto(faces[number].face, camera, range_m)
+            face = faces[number].face
+            slid = None if face.freeform else _slid_onto(face, camera, range_m)
             near = gaps_m[number] < allowed_m + _SAME_FACE_FOOTPRINTS * footprint_m
             if near and slid is not None and norm(slid.centre - camera.centre) <= allowed_m:
                 camera = slid
+                faces[number] = Segment(face, Surfels.joined([faces[number].surfels, footprint(face, camera, range_m)]))
                 break
         else:
-            number = len(faces)
-            faces.append(Found(_assumed_face(spot, camera.axis), np.empty(0, int), range_m, footprint_m))
-        face = faces[number].face
-        rays = camera.rays(camera.lens.grid(9))
-        points = face.to_world(face.intersect(camera.centre, rays))
-        points = points[(norm(points - camera.centre) < 3 * range_m) & (((points - camera.centre) * rays).sum(1) > 0)]
-        members = np.append(faces[number].members, len(placement.ties.points) + np.arange(len(points)))
-        faces[number] = replace(faces[number], members=members)
-        placement.ties = joined([placement.ties, ties_of_photo(i, camera, points)])
+            face = _assumed_face(spot, camera.axis)
+            faces.append(Segment(face, footprint(face, camera, range_m)))
         scale = Scale(_scale_sigma(camera, face, float(priors.range_sigma[i])), True)
         placement.placed[i] = Placed(camera, "tags", i, scale, 0.0 if camera.lens.calibrated else FOCAL_SIGMA)
 
 
+def footprint(face: Face, camera: Camera, range_m: float) -> Surfels:
+    """Covers all that a photo shows of a face, out to three times the range."""
+    rays = camera.rays(camera.lens.grid(_RAYS))
+    uv = face.intersect(camera.centre, rays)
+    offsets = face.to_world(uv) - camera.centre
+    kept = (norm(offsets) < 3 * range_m) & ((offsets * rays).sum(axis=1) > 0)
+    ranges_m, normals = norm(offsets[kept]), face.normals(uv[kept])
+    cosine = np.abs((normals * offsets[kept]).sum(axis=1)) / ranges_m
+    sizes_m = ranges_m * camera.lens.field / _RAYS / cosine.clip(0.2)
+    return Surfels(camera.centre + offsets[kept], normals, ranges_m, sizes_m)
+
+
 def _slid_onto(face: Face, camera: Camera, range_m: float) -> Camera | None:
-    """Moved along its axis until its range is the measured one, which is what sets its scale."""
+    """Moves the camera along its axis until its range is the measured one, which is what sets its scale."""
     uv = face.intersect(camera.centre - camera.axis * range_m, camera.axis)
     if not face.normals(uv)[0] @ camera.axis < -0.5:
         return None
@@ -54,7 +62,7 @@ def _slid_onto(face: Face, camera: Camera, range_m: float) -> Camera | None:
 
 
 def _assumed_face(spot: Array, axis: Array) -> Face:
-    """Level if the camera looks mostly up or down, and otherwise upright and facing it."""
+    """Takes the face as level if the camera looks mostly up or down, and otherwise as upright and facing it."""
     return flat_face(spot[None], -np.sign(axis[2]) * UP if abs(axis[2]) > np.sqrt(0.5) else -unit(axis * (1, 1, 0)))
 
 

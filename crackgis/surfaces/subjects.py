@@ -1,4 +1,4 @@
-"""Telling the structure's faces from the ground, the water and the traffic."""
+"""Telling the structure's faces from the ground, the water, the trees and the traffic."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,93 +7,128 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, unit
-from crackgis.geometry.camera import Camera
-from crackgis.orientation.ties import Ties
-from crackgis.surfaces.partition import Found
+from crackgis.arrays import Array, clusters
+from crackgis.surfaces.depth import DepthMap
+from crackgis.surfaces.fitting import thinned
+from crackgis.surfaces.fusion import Surfels
+from crackgis.surfaces.segments import Segment
 
-_FEWEST_IN_PHOTO = 6
-_SQUARE_ON = np.cos(np.radians(58))
-_BEHIND = 1.8  # times the range of another face in the same photo
+_SAMPLE_STRIDE = 5  # pixels of a depth map
+_FEWEST_SAMPLES = 3
+_SQUARE_ON = np.cos(np.radians(60))
+_BEHIND = 2.0  # times the range of what a photo is aimed at
+_LEAST_BUILT = 0.3  # of a face's samples
 _VEHICLE_HEIGHT_M = (0.3, 4.5)
-_VEHICLE_SIZE_M = (3.2, 20.0)
+_VEHICLE_WIDTH_M, _VEHICLE_LENGTH_M = (0.75, 3.2), 20.0
 _GROUND_BELOW_M = 1.5
+_WIDEST_SEAT_M = 2.5  # of a pier cap or a footing; ground is wider
+
+
+@dataclass(frozen=True)
+class Showing:
+    """What one photo shows of the segments."""
+
+    segments: Array
+    aimed: Array  # bool for each: it is seen squarely, and is not far behind what the photo is aimed at
+    samples: Array
+    built: Array  # how many of its samples the structure filter passes
 
 
 @dataclass
 class Subjects:
-    faces: list[Found] = field(default_factory=list)
-    traffic: list[Found] = field(default_factory=list)
-    background: list[Found] = field(default_factory=list)
+    """Segments are known by their index."""
+
+    faces: list[int] = field(default_factory=list)
+    traffic: list[int] = field(default_factory=list)
+    background: list[int] = field(default_factory=list)
 
 
-def subjects(found: Sequence[Found], ties: Ties, cameras: Mapping[int, Camera], built: Array) -> Subjects:
-    """A face of the structure is one that photos were aimed at. `built` is the structure filter's word on each row."""
-    aimed, shown = _photos_aimed(found, ties, cameras, built)
-    points = [ties.points[each.members] for each in found]
-    decks = [i for i, each in enumerate(found) if each.face.kind == "deck" and aimed[i]]
-    traffic = {
-        i
-        for i in range(len(found))
-        if any(aimed[i] < aimed[deck] and _stands_on(points[i], points[deck]) for deck in decks)
-    }
+def showing(depth: DepthMap, built: Array | None, cloud: Surfels, owner: Array) -> Showing:
+    """`built` has the structure filter's flags on a grid over the photo, and `owner` each surfel's segment."""
+    grid = np.s_[_SAMPLE_STRIDE // 2 :: _SAMPLE_STRIDE]
+    places = np.indices(depth.range_m.shape)[:, grid, grid][:, np.isfinite(depth.range_m[grid, grid])]
+    rays, range_m = depth.rays()[*places], depth.range_m[*places].astype(float)
+    surfel = cloud.tree.query(depth.camera.centre + rays * range_m[:, None])[1]
+    share = places.T / depth.range_m.shape
+    is_built = np.ones(len(rays), bool) if built is None else built[*(share * built.shape).astype(int).T]
+    square = -(cloud.normals[surfel] * rays).sum(axis=1) > _SQUARE_ON
+    segments, which, samples = np.unique(owner[surfel], return_inverse=True, return_counts=True)
+    useful = square & is_built & (segments[which] >= 0)
+    central = useful & (np.abs(share - 0.5) < 0.35).all(axis=1)
+    subject_m = np.quantile(range_m[central], 0.3) if central.sum() > 0.02 * depth.plain[grid, grid].size else 0
+    aimed = np.bincount(which, useful & (range_m < _BEHIND * subject_m), len(segments)) >= _FEWEST_SAMPLES
+    rows = (segments >= 0) & (samples >= _FEWEST_SAMPLES)
+    return Showing(segments[rows], aimed[rows], samples[rows], np.bincount(which, is_built, len(segments))[rows])
+
+
+def subjects(segments: Sequence[Segment], showings: Mapping[int, Showing]) -> Subjects:
+    """Sorts the segments. A face of the structure is one that photos were aimed at."""
+    aimed, shown, samples, built = np.zeros((4, len(segments)))
+    for each in showings.values():
+        for total, values in ((aimed, each.aimed), (shown, 1), (samples, each.samples), (built, each.built)):
+            total[each.segments] += values
+    wanted = (aimed >= np.minimum(2, shown / 2)) & (aimed > 0) & (built >= _LEAST_BUILT * samples)
+    points = [each.surfels.points[thinned(len(each.surfels), 2000)] for each in segments]
+    level = [i for i in np.flatnonzero(wanted).tolist() if segments[i].face.kind != "wall"]
+    decks = [i for i in level if segments[i].face.kind == "deck" and _plan_size_m(points[i])[0] > _VEHICLE_WIDTH_M[0]]
+    traffic: set[int] = set()
+    for deck in decks:
+        if deck not in traffic:
+            traffic |= _vehicles_on(segments[deck], points[deck], points)
 
     def is_ground(i: int) -> bool:
-        """It lies well under a deck or soffit which had a fair share of the photos, or was flown much closer."""
-        return any(
-            (aimed[j] >= 0.25 * aimed[i] or found[i].range_m > _BEHIND * found[j].range_m)
-            and _height_over(points[j], points[i], found[i].footprint_m) > _GROUND_BELOW_M
-            for j in range(len(found))
-            if j != i and j not in traffic and aimed[j] and found[j].face.kind != "wall"
+        """It is wide, and lies well under a deck or soffit which had a fair share of the photos or was much nearer."""
+        return _plan_size_m(points[i])[0] > _WIDEST_SEAT_M and any(
+            (aimed[j] >= 0.25 * aimed[i] or segments[i].range_m > _BEHIND * segments[j].range_m)
+            and _plan_size_m(points[j])[0] > _VEHICLE_WIDTH_M[0]
+            and _height_over(points[j], points[i], segments[i].range_m) > _GROUND_BELOW_M
+            for j in level
+            if j != i and j not in traffic
         )
 
     result = Subjects()
-    for i, each in enumerate(found):
+    for i in range(len(segments)):
         if i in traffic:
-            result.traffic.append(each)
-        elif aimed[i] < min(2, shown[i] / 2) or not aimed[i] or (i in decks and is_ground(i)):
-            result.background.append(each)
+            result.traffic.append(i)
+        elif not wanted[i] or (i in decks and is_ground(i)):
+            result.background.append(i)
         else:
-            result.faces.append(each)
+            result.faces.append(i)
     return result
 
 
-def _photos_aimed(
-    found: Sequence[Found], ties: Ties, cameras: Mapping[int, Camera], built: Array
-) -> tuple[Array, Array]:
-    """For each face, how many photos show it squarely, near their middle and in front; and how many show it at all."""
-    owner, normals = np.full(len(ties.points), -1), np.zeros_like(ties.points)
-    for i, each in enumerate(found):
-        owner[each.members] = i
-        normals[each.members] = each.face.normals(each.face.to_face(ties.points[each.members]))
-    square = (unit(ties.viewpoint - ties.points[ties.point]) * normals[ties.point]).sum(axis=1) > _SQUARE_ON
-    aimed, shown, range_m = np.zeros(len(found), int), np.zeros(len(found), int), ties.range_m
-    for photo, rows in ties.rows_by_photo().items():
-        lens, owners = cameras[photo].lens, owner[ties.point[rows]]
-        central = (np.abs(ties.pixels[rows] / (lens.width, lens.height) - 0.5) < 0.33).all(axis=1)
-        present = np.flatnonzero(np.bincount(owners + 1)[1:] >= _FEWEST_IN_PHOTO).tolist()
-        ranges_m = [np.median(range_m[rows[owners == i]]) for i in present]
-        for i, own_m in zip(present, ranges_m, strict=True):
-            good = (owners == i) & central & square[rows] & built[rows]
-            aimed[i] += good.sum() >= _FEWEST_IN_PHOTO and own_m < _BEHIND * min(ranges_m)
-        shown[present] += 1
-    return aimed, shown
-
-
-def _stands_on(points: Array, deck: Array) -> bool:
-    """Whether something of a vehicle's size rises from within the deck's outline, as no parapet or pylon does."""
+def _plan_size_m(points: Array) -> Array:
+    """Returns the width and the length that the points take up in plan."""
     plan = points[:, :2] - points[:, :2].mean(axis=0)
-    size_m = np.ptp(plan @ np.linalg.eigh(plan.T @ plan)[1], axis=0)
-    if (size_m > _VEHICLE_SIZE_M).any():
-        return False
-    inside = shapely.multipoints(deck[:, :2]).convex_hull.buffer(-0.15)
-    top = points[points[:, 2] >= np.quantile(points[:, 2], 0.8)]
+    return np.sort(np.ptp(np.quantile(plan @ np.linalg.eigh(plan.T @ plan)[1], (0.01, 0.99), axis=0), axis=0))
+
+
+def _vehicles_on(deck: Segment, deck_points: Array, points: Sequence[Array]) -> set[int]:
+    """Finds the segments that make up things of a vehicle's size within a deck's outline, as no parapet is."""
     low_m, high_m = _VEHICLE_HEIGHT_M
-    return bool(shapely.contains_xy(inside, *points[:, :2].mean(axis=0))) and low_m < _height_over(top, deck) < high_m
+    inside = shapely.multipoints(deck_points[:, :2]).convex_hull.buffer(-0.1)
+    middles = np.array([each.mean(axis=0) for each in points])
+    near = np.flatnonzero(shapely.contains_xy(inside, *middles[:, :2].T))
+    rise_m = deck.face.to_face(middles[near])[:, 2]
+    near = near[(rise_m > low_m / 3) & (rise_m < high_m)]
+    if not len(near):
+        return set()
+    every, source = np.concatenate([points[i] for i in near]), np.repeat(near, [len(points[i]) for i in near])
+    thing, found = clusters(every, 0.3), set()
+    for label in np.unique(thing):
+        own = every[thing == label]
+        if len(own) < 30:
+            continue
+        width_m, length_m = _plan_size_m(own)
+        sized = _VEHICLE_WIDTH_M[0] < width_m < _VEHICLE_WIDTH_M[1] and length_m < _VEHICLE_LENGTH_M
+        within = shapely.contains_xy(inside, *own[:, :2].T).mean() > 0.9
+        if sized and within and low_m < np.quantile(deck.face.to_face(own)[:, 2], 0.9) < high_m:
+            found.update(source[thing == label].tolist())
+    return found
 
 
-def _height_over(upper: Array, lower: Array, within_m: float = np.inf) -> float:
-    """Where the two come closest in plan. NaN if that is not within the distance."""
+def _height_over(upper: Array, lower: Array, within_m: float) -> float:
+    """Returns the rise where the two come closest in plan, or NaN if that is not within the distance."""
     distance_m, nearest = KDTree(lower[:, :2]).query(upper[:, :2])
     close = distance_m <= min(np.quantile(distance_m, 0.2), within_m)
     return float(np.median(upper[close, 2] - lower[nearest[close], 2])) if close.any() else np.nan

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -14,6 +14,7 @@ SMALLEST_CRACK_PX = 0.5  # the narrowest that the default model finds reliably o
 SHARP_PX = 1.3  # the measured blur up to which that holds
 # Coarser pixels show only gaps and shadows, and whatever a model found in them would be graded as severe.
 COARSEST_SEARCHED_MM = 10.0
+_SLIVER_M2 = 1e-7
 _CLASS_RATIO = 1.15
 _ONE_AT_A_TIME = threading.Lock()  # `shapes` swaps the global warning filters, so two threads let warnings out
 
@@ -38,6 +39,18 @@ def typical_mm(parts: Array) -> tuple[float, float]:
         for column, share in ((1, 0.5), (2, 0.9))
     )
     return gsd_mm, min_width_mm
+
+
+def clipped(parts: list[Coverage], outline_uv: shapely.Polygon) -> list[Coverage]:
+    """Cuts the parts to a face's outline."""
+    pieces, source = shapely.get_parts(
+        shapely.intersection([p.polygon_uv for p in parts], outline_uv), return_index=True
+    )
+    return [
+        replace(parts[k], polygon_uv=piece)
+        for piece, k in zip(pieces, source.tolist(), strict=True)
+        if piece.area > _SLIVER_M2
+    ]
 
 
 def coverage_polygons(

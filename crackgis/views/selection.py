@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
+import shapely
+from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, grown, norm, remap
+from crackgis.arrays import Array, grown, norm, remap, unit
 from crackgis.geometry.camera import Camera
-from crackgis.geometry.cells import Cells, Window, footprint_bounds, seen_from
-from crackgis.geometry.face import Face
+from crackgis.geometry.cells import STEEPEST_COSINE, Cells, Window, footprint_bounds
 from crackgis.orientation.placement import Placed
-from crackgis.surfaces.outlines import OFF_FACE
-from crackgis.surfaces.structure import Surface, cast
+from crackgis.surfaces.surface import Surface, covered_by
 from crackgis.views.coverage import COARSEST_SEARCHED_MM
+from crackgis.views.occlusion import Clearance
 
 CELL_PX = 64
 _OUT_OF_REGISTER_PX = 20
+_FEW_CELLS = 1500  # a face of fewer is rated whole
 _BLACK_LEVEL, _WHITE_LEVEL = 12, 252  # a cell beyond these shows nothing
 
 
@@ -42,20 +45,40 @@ class View:
     paint: Array  # bool
     gain: Array  # (rows, columns, 3): evens out exposure and vignetting in the image
     gsd_mm: float  # nearest the picture's centre
+    clearance: Clearance
+
+    def at(self, grid: Array, row: Array, column: Array) -> Array:
+        """Looks up one of its grids at the face's own cells. It is infinite outside the footprint."""
+        row, column = row - self.window[0].start, column - self.window[1].start
+        inside = (row >= 0) & (column >= 0) & (row < grid.shape[0]) & (column < grid.shape[1])
+        return np.where(inside, grid[row * inside, column * inside], np.inf)
 
 
 @dataclass(frozen=True)
 class ViewPlan:
     surface: Surface
     cells: Cells
+    on_face: Array  # bool: the outline touches the cell
     views: dict[int, View]
     gsd_mm: Array  # of each cell's best view; NaN where no photo shows the face
     n_views: Array  # how many photos are searched there
     painter: Array  # the photo that paints each cell, or -1
 
+    def photos_over(self, row: Array, column: Array) -> list[int]:
+        """Lists the photos whose footprints reach the box round these cells."""
+        if not len(row):
+            return []
+        spans = self._spans
+        reach = (spans[..., 0] <= (row.max(), column.max())) & (spans[..., 1] > (row.min(), column.min()))
+        return np.array(list(self.views))[reach.all(axis=1)].tolist()
+
+    @cached_property
+    def _spans(self) -> Array:
+        return np.array([[(side.start, side.stop) for side in view.window] for view in self.views.values()])
+
     @property
     def area_m2(self) -> float:
-        return float(np.isfinite(self.gsd_mm).sum() * self.cells.size_m**2)
+        return self.surface.outline_uv.area
 
     @property
     def typical_gsd_mm(self) -> float:
@@ -65,61 +88,39 @@ class ViewPlan:
         return float(np.quantile(sizes_mm, 0.5, weights=painted, method="inverted_cdf"))
 
 
-def surfaces_in_view(surfaces: Sequence[Surface], index: int, camera: Camera) -> list[int]:
-    rays = camera.rays(camera.lens.grid(17))
-    return [
-        i
-        for i, each in enumerate(surfaces)
-        if index in each.obstructed or (cast([each], camera.centre, rays)[0] == 0).any()
-    ]
-
-
 def plan_views(
     surface: Surface,
     placed: Mapping[int, Placed],
-    others: Mapping[int, Sequence[Surface]],
+    clearances: Mapping[int, Clearance],
     looks: Mapping[int, Look],
     misregistration_m: float,
 ) -> ViewPlan | None:
     """Gives each cell its best two views. The rest of the overlap would add work and little else.
 
-    `others` has the photos that may show the surface, each with the surfaces that could hide it. A spot that any
-    photo takes for built is searched.
+    `clearances` has the photos that show the surface. A spot that any photo takes for built is searched.
     """
-    face, bounds, rough_gsd_m = surface.face, {}, []
-    for i in others:
-        camera = placed[i].camera
-        if (reach := footprint_bounds(camera, face)) is not None:
-            bounds[i] = reach
-            rough_gsd_m.append(abs(face.to_face(camera.centre[None])[0, 2]) / camera.lens.fx)
-    if not bounds or not surface.extent.any():
+    if not clearances:
         return None
-    shown_uv = surface.cells.centres_uv(surface.shown)
-    limits = np.array([shown_uv.min(axis=0) - surface.cells.size_m, shown_uv.max(axis=0) + surface.cells.size_m])
-    finest_m = max(np.quantile(rough_gsd_m, 0.25), np.quantile(rough_gsd_m, 0.75) / 4)
-    cells = Cells.over(limits, min(CELL_PX * float(finest_m), 2 * surface.cells.size_m))
-    centres_uv = cells.centres_uv()
-    shown, on_face = (
-        surface.holds(centres_uv, flags).reshape(cells.shape) for flags in (surface.shown, surface.extent)
-    )
-    if face.radius_m is not None:
-        shown &= (np.abs(centres_uv[:, 0] / abs(face.radius_m) - np.pi) <= np.pi).reshape(cells.shape)
-    inner = ~surface.cells.look_up(surface.rim & grown(~surface.shown, 4), centres_uv).reshape(cells.shape)
-    wanted = grown(shown)  # a cell whose centre is past the edge may still hold some of the face
+    face, outline = surface.face, surface.outline_uv
+    cells = Cells.over(np.reshape(outline.bounds, (2, 2)), _cell_m(surface, [placed[i].camera for i in clearances]))
+    wanted = covered_by(outline, cells) > 0
+    spots = _Spots.of(surface, cells, wanted)
 
+    inner = ~grown(~wanted) if (~grown(~wanted)).any() else wanted
     best = np.full((2, *cells.shape), -1, np.int32)
     cost = np.full((2, *cells.shape), np.inf, np.float32)
     gsd_mm = np.full((2, *cells.shape), np.nan, np.float32)
     colour_sum = np.zeros((*cells.shape, 4), np.float32)
     built = np.zeros(cells.shape, bool)
     ranked = {}
-    for i, reach in bounds.items():
-        window, own = cells.part(reach)
+    for i, clearance in clearances.items():
         camera, look = placed[i].camera, looks[i]
-        pixels, own_gsd_mm, own_cost, inset_px, behind_traffic = _rate(surface, i, camera, own, others[i])
-        own_cost = np.where(
-            wanted[window], own_cost * look.softness * (200 if placed[i].source == "tags" else 1), np.inf
-        )
+        bounds = footprint_bounds(camera, face) if wanted.size > _FEW_CELLS else np.reshape(outline.bounds, (2, 2))
+        if bounds is None:
+            continue
+        window, own = cells.part(bounds)
+        pixels, own_gsd_mm, own_cost, inset_px = _rate(spots[window], camera, cells.size_m, clearance)
+        own_cost *= look.softness * (200 if placed[i].source == "tags" else 1)
         colour = _looked_up(look.thumbnail, camera, pixels)
         legible = (colour.max(axis=2) > _BLACK_LEVEL) & (colour.min(axis=2) < _WHITE_LEVEL)
         own_cost[~legible] *= 50
@@ -133,22 +134,23 @@ def plan_views(
             second[:] = np.where(beats[0], first, np.where(beats[1], value, second))
             first[:] = np.where(beats[0], value, first)
         # Neither an obstructed view nor the sky past an edge may tint the others.
-        feather = np.where(inside & inner[window], (inset_px / camera.lens.height) ** 2 * own_gsd_mm / own_cost, 0)
+        feather = np.where(
+            inside & inner[window], np.minimum(inset_px / camera.lens.height, 1) ** 2 * own_gsd_mm / own_cost, 0
+        )
         colour_sum[window] += feather[..., None] * np.dstack([colour, np.ones(own.shape)])
         if look.built is not None:
             legible &= _looked_up(look.built * np.uint8(1), camera, pixels) > 0
-        built[window] |= inside & legible & ~behind_traffic
+        built[window] |= inside & legible
         central = np.where(inside, norm(pixels - (camera.lens.cx, camera.lens.cy)), np.inf).argmin()
         ranked[i] = window, own, own_cost, own_gsd_mm, colour, float(own_gsd_mm.flat[central])
     seen = np.isfinite(gsd_mm[0])
-    if not (seen & on_face).any():
+    if not seen.any():
         return None
 
     group = np.full(max(placed) + 2, -2)
     group[list(placed)] = [each.group for each in placed.values()]
-    searched = seen & (on_face | (grown(on_face) & ~shown)) & built & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
+    searched = seen & built & (gsd_mm[0] <= COARSEST_SEARCHED_MM)
     twice = searched & (group[best[0]] == group[best[1]]) & (gsd_mm[1] < 2 * gsd_mm[0]) & (cost[1] < 20 * cost[0])
-    twice &= ~surface.cells.look_up(surface.uneven & ~surface.rim, centres_uv).reshape(cells.shape)
     twice &= 1000 * misregistration_m < _OUT_OF_REGISTER_PX * gsd_mm[0]
 
     target = colour_sum[..., :3] / np.maximum(colour_sum[..., 3:], 1e-12)
@@ -159,47 +161,75 @@ def plan_views(
         clear = (inner[window] & ((own_cost < 20 * own_gsd_mm) | (paint & np.isfinite(own_gsd_mm))))[..., None]
         aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 2) + 1e-6 for c in (target[window], colour))
         gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
-        views[i] = View(placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm)
-    # On a rim a crack counts only if it is seen twice.
-    n_views = np.where(twice, 2, searched & ~surface.cells.look_up(surface.rim, centres_uv).reshape(cells.shape))
-    return ViewPlan(surface, cells, views, np.where(shown, gsd_mm[0], np.nan), n_views, best[0])
+        views[i] = View(
+            placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm, clearances[i]
+        )
+    n_views = np.where(twice, 2, searched)
+    return ViewPlan(surface, cells, wanted, views, gsd_mm[0], n_views, best[0])
 
 
-def _rate(
-    surface: Surface, index: int, camera: Camera, cells: Cells, others: Sequence[Surface]
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Grids of each cell's pixel, its size in millimetres, its cost, its inset, and whether traffic hides it."""
-    uv = cells.centres_uv()
-    pixels, inset_px, _ = seen_from(camera, surface.face, uv)
-    gsd_m = _pixel_size_m(camera, surface.face, uv, pixels)
-    behind_traffic = np.zeros(len(uv), bool)
-    for other in others:
-        rays = surface.face.to_world(uv) - camera.centre
-        hidden = cast([other], camera.centre, rays)[2] < (1 - OFF_FACE) * norm(rays)
-        if other.is_traffic:  # which may still be drawn, where no photo sees past it
-            behind_traffic |= grown(hidden.reshape(cells.shape)).ravel()
-        else:
-            inset_px[hidden] = -np.inf
-    # Lenses are softest, and least well known, towards the corners. A cell cut by the edge is a last resort.
-    off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
-    inset_cells = np.nan_to_num(inset_px * gsd_m / cells.size_m, nan=-1).clip(-1)
-    cost = 1000 * gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
-    if index in surface.obstructed:
-        grid, flags = surface.obstructed[index]
-        cost[grid.look_up(flags, uv)] *= 50
-    cost[behind_traffic] *= 50
-    cost = np.where(inset_cells > -0.8, cost, np.inf)
-    gsd_mm, cost, inset_px = (grid.reshape(cells.shape).astype(np.float32) for grid in (1000 * gsd_m, cost, inset_px))
-    return pixels.reshape(*cells.shape, 2), gsd_mm, cost, inset_px, behind_traffic.reshape(cells.shape)
+def _cell_m(surface: Surface, cameras: Sequence[Camera]) -> float:
+    """Sizes the cells by the finer photos' pixels, and makes them smaller on a narrow face."""
+    points = surface.samples(surface.range_m / 4)
+    ranges_m = KDTree(points).query([camera.centre for camera in cameras])[0]
+    rough_gsd_m = np.maximum(ranges_m, surface.range_m / 2) / [camera.lens.fx for camera in cameras]
+    finest_m = max(np.quantile(rough_gsd_m, 0.25), np.quantile(rough_gsd_m, 0.75) / 4)
+    width_m = 2 * surface.outline_uv.area / surface.outline_uv.length
+    return float(min(CELL_PX * finest_m, 4 * surface.cells.size_m, max(width_m / 3, CELL_PX * finest_m / 2.5)))
 
 
-def _pixel_size_m(camera: Camera, face: Face, uv: Array, pixels: Array) -> Array:
-    """The longer side of each pixel on the face."""
-    step_m, world, normals = 1e-3, face.to_world(uv), face.normals(uv)
-    along = np.cross(face.axes[1], normals), face.axes[1]
-    (a, c), (b, d) = ((camera.project(world + step_m * axis) - pixels).T / step_m for axis in along)
+@dataclass(frozen=True)
+class _Spots:
+    """A grid with a place on the face for each cell. It is NaN for a cell that the outline does not touch."""
+
+    world: Array
+    tangents: Array  # (rows, columns, 2, 3)
+    normals: Array
+
+    @classmethod
+    def of(cls, surface: Surface, cells: Cells, wanted: Array) -> "_Spots":
+        uv, face = cells.centres_uv(wanted), surface.face
+        # A cell whose centre is past the edge is judged where it holds some of the face.
+        if (outside := ~surface.holds(uv)).any():
+            ways = shapely.shortest_line(shapely.points(uv[outside]), surface.outline_uv)
+            uv[outside] = shapely.get_coordinates(ways)[1::2]
+        grids = []
+        for values in (face.to_world(uv), np.stack(face.tangents(uv), axis=1), face.outward(uv)):
+            grids.append(np.full((*cells.shape, *values.shape[1:]), np.nan))
+            grids[-1][wanted] = values
+        return cls(*grids)
+
+    def __getitem__(self, window: Window) -> "_Spots":
+        return _Spots(self.world[window], self.tangents[window], self.normals[window])
+
+
+def _rate(spots: _Spots, camera: Camera, cell_m: float, clearance: Clearance) -> tuple[Array, Array, Array, Array]:
+    """Returns grids of each cell's pixel, that pixel's size in millimetres, its cost, and its inset."""
+    shape = spots.world.shape[:2]
+    back = camera.centre - spots.world
+    facing = np.einsum("ijk,ijk->ij", back, spots.normals) > STEEPEST_COSINE * norm(back)
+    world, tangents = spots.world[facing], spots.tangents[facing]
+    step_m = 1e-3
+    pixels, *moved = camera.project(
+        np.vstack([world, *(world + step_m * unit(tangents[:, k]) for k in (0, 1))])
+    ).reshape(3, -1, 2)
+    (a, c), (b, d) = ((each - pixels).T / step_m for each in moved)
     least_px_per_m = np.abs(np.hypot(a + d, b - c) - np.hypot(a - d, b + c)) / 2  # the smaller singular value
-    return 1 / np.maximum(least_px_per_m, 1e-6)
+    gsd_m = 1 / np.maximum(least_px_per_m, 1e-6)
+    inset_px = np.minimum(camera.inset_px(pixels), clearance.clear_at(pixels))
+    # Lenses are softest, and least well known, towards the corners. A cell that is cut or half hidden is a last resort.
+    off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
+    inset_cells = np.nan_to_num(inset_px * gsd_m / cell_m, nan=-1).clip(-1)
+    cost = 1000 * gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
+    cost[clearance.unconfirmed_at(pixels)] *= 50
+    cost = np.where(inset_cells > -0.8, cost, np.inf)
+
+    def grid(values: Array, elsewhere: float) -> Array:
+        whole = np.full((*shape, *values.shape[1:]), elsewhere, np.float32)
+        whole[facing] = values
+        return whole
+
+    return grid(pixels, np.nan), grid(1000 * gsd_m, np.nan), grid(cost, np.inf), grid(inset_px, -np.inf)
 
 
 def _looked_up(thumbnail: Array, camera: Camera, pixels: Array) -> Array:

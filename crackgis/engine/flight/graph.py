@@ -14,6 +14,7 @@ from crackgis.engine.flight.orientation import Orientation, orient
 from crackgis.engine.flight.outcomes import coverage, photo_rows
 from crackgis.engine.flight.pairing import Pairing
 from crackgis.engine.flight.second_pass import Share, work_on
+from crackgis.engine.flight.second_views import on_the_faces
 from crackgis.engine.job import Job
 from crackgis.engine.search import conclude
 from crackgis.engine.tasks import task
@@ -21,7 +22,6 @@ from crackgis.geometry.camera import Camera
 from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.outputs.check_report import Check
 from crackgis.records import Crack, MappedFace, Sighting, Survey
-from crackgis.surfaces.structure import Surface
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,17 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
     steps = {i: partial(_second_pass, job, oriented, canvases, i) for i in placement.placed}
     results = job.workers.spread("Finding cracks", [task(job.cache.once, f"photo{i}", s) for i, s in steps.items()])
     worked: dict[int, _Worked] = dict(zip(steps, results, strict=True))
+    sightings = on_the_faces([seen for each in results for seen in each.sightings], oriented, job)
     cracks, *coverages = job.workers.compute(
         "Measuring",
         [
-            task(conclude, [seen for each in results for seen in each.sightings], oriented.misregistration_m),
+            task(conclude, sightings, oriented.misregistration_m),
             *(
                 task(coverage, plan, {i: each.blur_px[n] for i, each in worked.items() if n in each.blur_px})
                 for n, plan in enumerate(plans)
             ),
         ],
     )
-    cracks = [crack for crack in cracks if not _off_face(crack, plans[crack.faces[0]].surface)]
     cameras = {name: placed.camera for i, name in enumerate(job.inputs.photos) if (placed := placement.placed.get(i))}
     cracks = [replace(crack, outline_px=_in_photo(crack, cameras[crack.source])) for crack in cracks]
     pictures = imagery.draw(job, canvases, cracks, {i: each.tiles for i, each in worked.items()})
@@ -76,8 +76,8 @@ def map_flight(job: Job, backdrop: Orthomosaic | None) -> Survey:
         frame=frame,
         crs=crs,
         faces=[
-            MappedFace(plan.surface.face, parts, *pair)
-            for plan, parts, pair in zip(plans, coverages, pictures, strict=True)
+            MappedFace(plan.surface.face, parts, image, thumbnail, plan.surface.outline_uv)
+            for plan, parts, (image, thumbnail) in zip(plans, coverages, pictures, strict=True)
         ],
         cracks=cracks,
         photos=photo_rows(job.inputs, oriented, blurs_px),
@@ -102,9 +102,3 @@ def _second_pass(job: Job, oriented: Orientation, canvases: Sequence[imagery.Can
 def _in_photo(crack: Crack, camera: Camera) -> list[Array]:
     lines = (camera.project(np.vstack([line[:-1:4], line[-1]])) for line in crack.lines)
     return [shown for line in lines if len(shown := line[camera.inset_px(line) >= 0]) > 1]
-
-
-def _off_face(crack: Crack, surface: Surface) -> bool:
-    """On a rim, what two photos do not put in the same place is behind the face or in front of it."""
-    on_rim = surface.cells.look_up(surface.rim, surface.face.to_face(crack.widths_at)[:, :2])
-    return bool(on_rim.mean() > 0.8 and crack.seen_twice < 0.75)

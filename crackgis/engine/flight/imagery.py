@@ -30,7 +30,7 @@ from crackgis.outputs.images import (
     write_cog,
 )
 from crackgis.records import Crack, Picture
-from crackgis.surfaces.outlines import OFF_FACE
+from crackgis.surfaces.surface import OFF_FACE
 from crackgis.views.selection import View, ViewPlan
 
 TileKey = tuple[int, int]

@@ -66,11 +66,9 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
         )
     if idle := sum(not oriented.views_of(i) for i in placed):
         yield f"Placed, but showing no face of the structure: {counted(idle, 'photo')}."
-    for what, found in (
-        ("ground or background", oriented.set_aside.background),
-        ("traffic", oriented.set_aside.traffic),
-    ):
-        if found:
-            yield f"Taken for {what}, and not searched: {counted(len(found), 'surface')}."
+    aside = oriented.set_aside
+    for what, area_m2 in (("ground or background", aside.background_m2), ("traffic", aside.traffic_m2)):
+        if area_m2:
+            yield f"Taken for {what}, and not searched: about {area_m2:,.1f} m2."
     if blurred := sum(blur_px >= BLURRED_FROM_PX for blur_px in blurs_px.values()):
         yield f"Blurred: {counted(blurred, 'photo')} (blur_px in the photos layer). The coverage layer allows for it."

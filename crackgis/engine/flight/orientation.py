@@ -1,16 +1,18 @@
 """The first pass over a flight: reduced photos to poses, faces and a plan of views."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from crackgis.arrays import Array, norm, sum_by
 from crackgis.engine.flight.anchoring import Anchor, by_poses, by_tags
-from crackgis.engine.flight.given_surface import add_surface
+from crackgis.engine.flight.depths import depth_maps
+from crackgis.engine.flight.given_surface import given_depths, overlaid
 from crackgis.engine.flight.pairing import Pairing
 from crackgis.engine.flight.placing import no_face, place_photos, why_unplaced
 from crackgis.engine.flight.previews import looks_of
+from crackgis.engine.flight.surfacing import SetAside, backdrop, outlined, sorted_segments
 from crackgis.engine.flight.zooms import place_zooms, zoom_photos
 from crackgis.engine.options import Options
 from crackgis.engine.tasks import task
@@ -20,13 +22,13 @@ from crackgis.inputs.surface import MESH_SUFFIXES, HeightModel, Mesh
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.orientation.placement import Placement
 from crackgis.orientation.priors import Priors, holding
-from crackgis.surfaces.outlines import outlined
-from crackgis.surfaces.partition import Found, partition
+from crackgis.surfaces.depth import SAME_RANGE, DepthMap
 from crackgis.surfaces.spots import place_spots
-from crackgis.surfaces.structure import Surface
-from crackgis.surfaces.subjects import Subjects, subjects
-from crackgis.views.coverage import COARSEST_SEARCHED_MM
-from crackgis.views.selection import View, ViewPlan, plan_views, surfaces_in_view
+from crackgis.surfaces.surface import Surface
+from crackgis.views.occlusion import Clearance, Scenery
+from crackgis.views.selection import View, ViewPlan, plan_views
+
+_FACES_MEASURED = 12  # the largest
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Orientation:
     placement: Placement
     plans: list[ViewPlan]  # one for each face, the largest first
     misregistration_m: float  # how far apart two photos may put one spot
-    set_aside: Subjects
+    set_aside: SetAside
     warnings: list[str]
 
     def views_of(self, photo: int) -> dict[int, View]:
-        """By face."""
+        """Returns the photo's view of each face that it shows."""
         return {n: plan.views[photo] for n, plan in enumerate(self.plans) if photo in plan.views}
 
     def scale_sigma_of(self, photo: int) -> float:
@@ -56,11 +58,12 @@ class Orientation:
         return float(np.median([self.scale_sigma_of(i) for i in self.placement.placed]))
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Scene:
     placement: Placement
-    sorted_faces: Subjects
-    surfaces: list[Surface]  # with the traffic's last
+    depths: dict[int, DepthMap]
+    surfaces: list[Surface]
+    set_aside: SetAside
     warnings: list[str]
 
 
@@ -93,7 +96,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
     placement.placed = dict(sorted((placement.placed | on_wides).items()))
     for i in (i for i in range(len(photos)) if i not in placement.placed):
         placement.left_out[i] = pairing.damaged.get(i) or placement.left_out.get(i) or why_unplaced(i, pairing, priors)
-    misregistration_m = _misregistration_m(placement, scene.sorted_faces.faces)
+    misregistration_m = _misregistration_m(placement, scene.surfaces)
     plans = _plans(scene, pairing, misregistration_m)
     if not plans:
         raise no_face(inputs, placement, priors)
@@ -104,7 +107,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
         placement,
         plans,
         misregistration_m,
-        scene.sorted_faces,
+        scene.set_aside,
         scene.warnings,
     )
 
@@ -117,67 +120,62 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
         known = (i for i in usable if i not in placement.placed and priors.has_fix[i] and priors.has_angles[i])
         return {i: Camera(lenses[i], priors.rotations[i], priors.centres[i]) for i in known}
 
-    warnings = []
+    pictures, workers = {i: preview.picture for i, preview in pairing.previews.items()}, pairing.workers
+    given, warnings, is_mesh = {}, [], bool(options.surface and options.surface.suffix.lower() in MESH_SUFFIXES)
     if options.surface and (placement.placed or by_tags_alone()):
         centres = priors.centres[usable]
-        given = (
+        surface = (
             Mesh(options.surface, anchor.mesh_readings, centres)
-            if options.surface.suffix.lower() in MESH_SUFFIXES
+            if is_mesh
             else HeightModel(options.surface, anchor.frame, options.input_crs, centres)
         )
-        warnings = add_surface(given, placement, by_tags_alone(), priors)
+        given, warnings = given_depths(surface, placement, by_tags_alone(), priors, pictures, workers)
+    depths = depth_maps(placement, pictures, workers)
+    depths |= {i: overlaid(depth, depths.get(i), is_mesh) for i, depth in given.items()}
+    found = sorted_segments(depths, pairing.previews, 1 / max(lens.fx for lens in lenses), is_mesh, workers)
+    if found.backdrop:
+        return _Scene(placement, {}, [backdrop(found.backdrop, placement.cameras)], found.set_aside, warnings)
 
-    ties = placement.ties
-    built = np.ones(len(ties.photo), bool)
-    for i, rows in ties.rows_by_photo().items():
-        if (flags := pairing.previews[i].built) is not None:
-            cells = ties.pixels[rows, ::-1] / (lenses[i].height, lenses[i].width) * flags.shape
-            built[rows] = flags[*np.clip(cells, 0, np.subtract(flags.shape, 1)).astype(int).T]
-    every = partition(ties)
-    finest_mm = 1000 / max(lens.fx for lens in lenses)  # at a metre
-    found = subjects(every, ties, placement.cameras, built)
-    found.faces = [each for each in found.faces if each.range_m * finest_mm <= COARSEST_SEARCHED_MM]
-    # Where nothing can be searched, the largest surface serves to draw the photos on.
-    if only_backdrop := bool(every and not found.faces and every[0].range_m * finest_mm > COARSEST_SEARCHED_MM):
-        found = Subjects(every[:1])
-
-    # An imported photo that shows no tie point needs a range as much as one with only tags does.
-    tied = set(ties.photo.tolist())
-    bare = {i: camera for i, camera in placement.cameras.items() if i not in tied}
+    # An imported photo that has no depth needs a range as much as one with only tags does.
+    bare = {i: camera for i, camera in placement.cameras.items() if i not in depths}
     spots = {i: camera for i, camera in (by_tags_alone() | bare).items() if np.isfinite(priors.range_m[i])}
     place_spots(placement, found.faces, spots, priors)
     for i in placement.placed:
         placement.left_out.pop(i, None)
-    details = {i: preview.detail for i, preview in pairing.previews.items()}
-    surfaces = outlined(found.faces, found.traffic, placement.ties, placement.cameras, details, pairing.matches)
-    if only_backdrop:
-        surfaces[0] = replace(surfaces[0], shown=np.ones_like(surfaces[0].shown), rim=np.zeros_like(surfaces[0].rim))
-    return _Scene(placement, found, surfaces, warnings)
+    surfaces = outlined(found, depths, pairing.previews, is_mesh, workers)
+    return _Scene(placement, depths, surfaces, found.set_aside, warnings)
 
 
 def _plans(scene: _Scene, pairing: Pairing, misregistration_m: float) -> list[ViewPlan]:
     surfaces, placement = scene.surfaces, scene.placement
     if not surfaces:
         return []
-    in_view = {i: surfaces_in_view(surfaces, i, camera) for i, camera in placement.cameras.items()}
-    looks, tasks = looks_of(pairing.previews), []
-    for number, surface in enumerate(each for each in surfaces if not each.is_traffic):
-        others = {i: [surfaces[k] for k in seen if k != number] for i, seen in in_view.items() if number in seen}
-        tasks.append(task(plan_views, surface, placement.placed, others, looks, misregistration_m))
+    scenery, looks = Scenery(surfaces), looks_of(pairing.previews)
+    tasks = [task(scenery.shown_in, camera, scene.depths.get(i)) for i, camera in placement.cameras.items()]
+    clearances: list[dict[int, Clearance]] = [{} for _ in surfaces]
+    for i, shown in zip(placement.placed, pairing.workers.compute("Finding what is hidden", tasks), strict=True):
+        for n, clearance in shown.items():
+            clearances[n][i] = clearance
+    tasks = [
+        task(plan_views, surface, placement.placed, own, looks, misregistration_m)
+        for surface, own in zip(surfaces, clearances, strict=True)
+    ]
     return sorted(filter(None, pairing.workers.compute("Choosing views", tasks)), key=lambda plan: -plan.area_m2)
 
 
-def _misregistration_m(placement: Placement, faces: Sequence[Found]) -> float:
-    """From how far apart the rays of one tie point land on its face."""
+def _misregistration_m(placement: Placement, surfaces: Sequence[Surface]) -> float:
+    """Finds how far apart two photos may put one spot, from where the rays of each tie point land on its face."""
     ties, spreads_m = placement.ties, [np.empty(0)]
     rays = np.empty((len(ties.photo), 3))
     for i, rows in ties.rows_by_photo().items():
         rays[rows] = placement.placed[i].camera.rays(ties.pixels[rows])
     count = np.bincount(ties.point, minlength=len(ties.points))
-    for each in faces:
-        rows = np.flatnonzero(np.isin(ties.point, each.members) & (count[ties.point] > 1))
-        landed: Array = each.face.to_world(each.face.intersect(ties.viewpoint[rows], rays[rows]))
-        mean = sum_by(ties.point[rows], landed, len(count)) / count[:, None]
+    for surface in sorted(surfaces, key=lambda each: -each.outline_uv.area)[:_FACES_MEASURED]:
+        local = surface.face.to_face(ties.points)
+        on_face = surface.holds(local[:, :2]) & (np.abs(local[:, 2]) < SAME_RANGE * surface.range_m) & (count > 1)
+        rows = np.flatnonzero(on_face[ties.point])
+        landed: Array = surface.face.to_world(surface.face.intersect(ties.viewpoint[rows], rays[rows]))
+        mean = sum_by(ties.point[rows], landed, len(count)) / count.clip(1)[:, None]
         spreads_m.append(norm(landed - mean[ties.point[rows]]))
     spread_m = np.concatenate(spreads_m)
     return 6 * float(np.nanmedian(spread_m)) if np.isfinite(spread_m).any() else 0.0

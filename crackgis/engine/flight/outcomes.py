@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import ndimage
 
-from crackgis.arrays import Array, norm
+from crackgis.arrays import Array, grown, norm
 from crackgis.engine.flight.orientation import Orientation
 from crackgis.geometry.camera import gimbal_from_rotation
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.records import PhotoRow
-from crackgis.surfaces.structure import cast
-from crackgis.views.coverage import Coverage, coverage_polygons, smallest_crack_mm
+from crackgis.surfaces.surface import cast
+from crackgis.views.coverage import Coverage, clipped, coverage_polygons, smallest_crack_mm
 from crackgis.views.selection import ViewPlan
 
 
@@ -22,7 +23,12 @@ def coverage(plan: ViewPlan, blur_px: Mapping[int, Array]) -> list[Coverage]:
         own_mm = smallest_crack_mm(view.cell_gsd_mm[view.search], blur)
         best_mm[view.window][view.search] = np.fmin(best_mm[view.window][view.search], own_mm)
     min_width_mm = np.where(np.isnan(best_mm), smallest_crack_mm(plan.gsd_mm, 0), best_mm)
-    return coverage_polygons(plan.gsd_mm, min_width_mm, plan.n_views, plan.cells.to_uv)
+    # A part of the face that no photo shows well is still a part of it, and takes the nearest pixel size.
+    nearest = ndimage.distance_transform_edt(np.isnan(plan.gsd_mm), return_distances=False, return_indices=True)
+    gsd_mm = np.where(grown(plan.on_face), plan.gsd_mm[*nearest], np.nan)
+    n_views = np.where(plan.on_face, plan.n_views, plan.n_views[*nearest])
+    parts = coverage_polygons(gsd_mm, min_width_mm[*nearest], n_views, plan.cells.to_uv)
+    return clipped(parts, plan.surface.outline_uv)
 
 
 def photo_rows(inputs: SurveyInputs, oriented: Orientation, blurs_px: Mapping[int, float]) -> list[PhotoRow]:

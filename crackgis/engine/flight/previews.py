@@ -10,7 +10,7 @@ from crackgis.arrays import Array, shrunk
 from crackgis.geometry.camera import Lens
 from crackgis.measurement.blur import blur_at
 from crackgis.segmentation.structure import REDUCTION, structure_cells
-from crackgis.surfaces.agreement import detail
+from crackgis.surfaces.pictures import Reduced, reduced_copy
 from crackgis.views.selection import CELL_PX, Look
 
 _PLAINLY_SOFTER = 1.6  # times the usual blur
@@ -20,7 +20,7 @@ _PLAINLY_SOFTER = 1.6  # times the usual blur
 class Preview:
     thumbnail: Array
     built: Array | None  # the structure filter's flags
-    detail: Array
+    picture: Reduced
     blur_px: float  # of the reduced copy
 
 
@@ -30,7 +30,7 @@ def preview_of(rgb: Array, reduction: int, grey: Array, lens: Lens, use_filter: 
     return Preview(
         cv2.resize(rgb, None, fx=small, fy=small, interpolation=cv2.INTER_AREA),
         structure_cells(shrunk(rgb, REDUCTION // reduction)) if use_filter else None,
-        detail(grey),
+        reduced_copy(rgb, reduction, lens),
         float(np.median(blur_at(grey, lens.grid(3) * grey.shape[1] / lens.width))),
     )
 

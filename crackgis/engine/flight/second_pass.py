@@ -17,7 +17,7 @@ from crackgis.measurement.sighting import NEIGHBOURS_PX
 from crackgis.orthophoto.mosaic import MosaicGrid, Patch, warp
 from crackgis.records import Photo, Sighting
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
-from crackgis.surfaces.structure import Surface, cast
+from crackgis.surfaces.surface import Surface, cast
 from crackgis.views.selection import View
 
 _GRAZING_COSINE = np.cos(np.radians(75))
@@ -63,7 +63,7 @@ def work_on(share: Share, options: Options) -> Findings:
     left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
     low, high = np.maximum(np.array([left, top]) // step - 1, 0) * step, np.array([left + width, top + height]) + step
     blocks, pixels = (np.s_[low[1] * k : high[1] * k, low[0] * k : high[0] * k] for k in (1, BLOCK_PX))
-    lift = partial(_lift, camera, surfaces, low * BLOCK_PX)
+    lift = partial(_lift, share, low * BLOCK_PX)
     sightings = search(share.name, Pyramid(rgb[pixels]), wanted[blocks], gsd_mm, lift, options)
     typical_px = float(np.median(np.concatenate([*blur_px.values()])))
     sightings = [replace(seen, blur_px=typical_px, scale_sigma=share.scale_sigma) for seen in sightings]
@@ -81,17 +81,28 @@ def _wanted_blocks(share: Share, shape: tuple[int, int]) -> Array:
             near |= ~((middles < low) | (middles > high)).any(axis=1)
     which, uv, _ = cast(list(share.surfaces.values()), share.camera.centre, share.camera.rays(middles[near]))
     near[near] = np.any([(which == k) & v.cells.look_up(v.search, uv) for k, v in enumerate(share.views.values())], 0)
-    return near.reshape(shape)
+    wanted = near.reshape(shape)
+    # A narrow face may pass between the blocks' middles.
+    for n, view in share.views.items():
+        pixels = share.camera.project(share.surfaces[n].face.to_world(view.cells.centres_uv(view.search)))
+        wanted[*(pixels[share.camera.inset_px(pixels) > 0, ::-1] // BLOCK_PX).astype(int).T] = True
+    return wanted
 
 
-def _lift(camera: Camera, surfaces: Mapping[int, Surface], corner_px: Array, pixels: Array) -> tuple[Array, Array]:
+def _lift(share: Share, corner_px: Array, pixels: Array) -> tuple[Array, Array]:
+    camera, surfaces = share.camera, share.surfaces
     rays = camera.rays((pixels + corner_px + NEIGHBOURS_PX).reshape(-1, 2)).reshape(3, -1, 3)
     which, world = cast(list(surfaces.values()), camera.centre, rays[0])[0], np.full(rays.shape, np.nan)
-    for k, face in enumerate(surface.face for surface in surfaces.values()):
+    for k, (n, surface) in enumerate(surfaces.items()):
+        if not (which == k).any():
+            continue
+        face = surface.face
         uv = face.intersect(camera.centre, rays[:, which == k].reshape(-1, 3))
         world[:, which == k] = face.to_world(uv).reshape(3, -1, 3)
         # So oblique a view shows a crack's side and not its depth.
         back = camera.centre - world[0, which == k]
-        grazing = (back * face.normals(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
-        world[:, np.flatnonzero(which == k)[grazing]] = np.nan
+        grazing = (back * face.outward(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
+        # What the photo's own depth puts in front of the face is not on it.
+        hidden = share.views[n].clearance.clear_at(pixels[which == k] + corner_px) < 0
+        world[:, np.flatnonzero(which == k)[grazing | hidden]] = np.nan
     return np.array([*surfaces, -1])[which], world

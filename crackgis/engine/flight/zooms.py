@@ -18,7 +18,7 @@ from crackgis.orientation.placement import Placed
 from crackgis.orientation.priors import Priors
 from crackgis.orientation.resection import resected
 from crackgis.records import Photo
-from crackgis.surfaces.structure import Surface, cast, to_world
+from crackgis.surfaces.surface import Surface, cast, to_world
 
 _ZOOM_FROM = 1.8  # times the focal length of the widest photos
 _AIM_ERROR_RAD = np.radians(5)

@@ -1,0 +1,53 @@
+"""The depth maps of a flight's placed photos."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from crackgis.engine.tasks import Workers, task
+from crackgis.orientation.placement import Placement
+from crackgis.surfaces.depth import DepthMap, confirmed, depth_map
+from crackgis.surfaces.pictures import Reduced
+from crackgis.surfaces.stereo import Grain, grain_of
+
+_FEWEST_TIES = 6
+_MOST_CANDIDATES = 10
+
+
+def depth_maps(placement: Placement, pictures: Mapping[int, Reduced], workers: Workers) -> dict[int, DepthMap]:
+    """Returns a map for each photo that shares tie points with another."""
+    ties, neighbours = placement.ties, _neighbours(placement)
+    cameras = {i: pictures[i].camera(placement.placed[i].camera) for i in neighbours}
+    rows_by_photo = ties.rows_by_photo()
+
+    def grain(i: int) -> Grain:
+        return grain_of(pictures[i].grey(), cameras[i])
+
+    def match(i: int) -> DepthMap:
+        others = [(cameras[j], partial(grain, j)) for j in neighbours[i]]
+        return depth_map(grain(i), ties.points[ties.point[rows_by_photo[i]]], others)
+
+    def confirm(own: DepthMap, *others: DepthMap) -> DepthMap:
+        return confirmed(own, others)
+
+    matched = {i: task(match, i) for i in neighbours}
+    tasks = [task(confirm, after=[matched[j] for j in (i, *neighbours[i]) if j in matched]) for i in neighbours]
+    return dict(zip(neighbours, workers.compute("Measuring depth", tasks), strict=True))
+
+
+def _neighbours(placement: Placement) -> dict[int, list[int]]:
+    """Lists for each photo those that share most tie points with it."""
+    ties = placement.ties
+    if not len(ties.points):
+        return {}
+    shows = sparse.csr_array((np.ones(len(ties.photo), np.int32), (ties.photo, ties.point)))
+    shared, found = shows @ shows.T, {}
+    for i in np.unique(ties.photo).tolist():
+        row = slice(*shared.indptr[i : i + 2])
+        order = np.argsort(-shared.data[row], kind="stable")
+        others = shared.indices[row][order][shared.data[row][order] >= _FEWEST_TIES].tolist()
+        if others := [j for j in others if j != i][:_MOST_CANDIDATES]:
+            found[i] = others
+    return found

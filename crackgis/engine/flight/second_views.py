@@ -1,0 +1,71 @@
+"""Asking other photos about the traces that may stand in front of their face."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from crackgis.arrays import Array, norm, unit
+from crackgis.engine.flight.orientation import Orientation
+from crackgis.engine.job import Job
+from crackgis.engine.tasks import task
+from crackgis.inputs.pixels import decode
+from crackgis.measurement.parallax import (
+    NARROWEST_TESTED_PX,
+    Trace,
+    doubtful_traces,
+    still_there,
+    without_contradicted,
+)
+from crackgis.records import Sighting
+
+_WITNESSES = 2
+_GOOD_VIEW = 2.5  # a view's cost over its pixel size, below which it is sharp, legible and not in doubt
+
+
+def on_the_faces(sightings: Sequence[Sighting], oriented: Orientation, job: Job) -> list[Sighting]:
+    """Drops what a second photo could have shown and does not. What only one photo shows stays."""
+    if not sightings:
+        return []
+    index, photos = {name: i for i, name in enumerate(job.inputs.photos)}, list(job.inputs.photos.values())
+    placed = oriented.placement.placed
+    asked: dict[int, list[tuple[Trace, Array]]] = defaultdict(list)
+    for trace in doubtful_traces(sightings, oriented.misregistration_m):
+        for i, clear in _witnesses(trace, index[sightings[trace.sighting].source], oriented):
+            asked[i].append((trace, clear))
+
+    def answer(i: int) -> list[Array]:
+        green = decode(photos[i])[..., 1].copy()
+        firsts = (placed[index[sightings[trace.sighting].source]].camera.centre for trace, _ in asked[i])
+        return [
+            still_there(trace, green, placed[i].camera, first, clear, oriented.misregistration_m)
+            for (trace, clear), first in zip(asked[i], firsts, strict=True)
+        ]
+
+    verdicts = defaultdict(list)
+    answers = job.workers.compute("Asking second views", [task(answer, i) for i in asked])
+    for questions, own in zip(asked.values(), answers, strict=True):
+        for (trace, _), verdict in zip(questions, own, strict=True):
+            verdicts[trace.sighting].append((trace, verdict))
+    kept = (without_contradicted(seen, verdicts[k]) if k in verdicts else seen for k, seen in enumerate(sightings))
+    return [seen for seen in kept if seen is not None]
+
+
+def _witnesses(trace: Trace, first: int, oriented: Orientation) -> Iterator[tuple[int, Array]]:
+    """Yields the photos that could best show the trace from another side, each with the points that it shows well."""
+    plan, placed = oriented.plans[trace.face], oriented.placement.placed
+    row, column, inside = plan.cells.index(plan.surface.face.to_face(trace.points)[:, :2])
+    middle, along = trace.points.mean(axis=0), unit(trace.points[-1] - trace.points[0])
+    towards_first, rated = unit(placed[first].camera.centre - middle), []
+    for i in plan.photos_over(row[inside], column[inside]):
+        if i == first or placed[i].group != placed[first].group:
+            continue
+        view = plan.views[i]
+        cost, gsd_mm = view.at(view.cost, row, column), view.at(view.cell_gsd_mm, row, column)
+        clear = inside & (cost < _GOOD_VIEW * gsd_mm) & (trace.width_mm >= NARROWEST_TESTED_PX * gsd_mm)
+        turn = unit(view.camera.centre - middle) - towards_first
+        across = float(norm(turn - (turn @ along) * along))
+        if clear.mean() > 0.2 and across > 0.04:
+            rated.append((-clear.mean() * min(across, 0.25) / float(np.mean(gsd_mm[clear])), i, clear))
+    for _, i, clear in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]:
+        yield i, clear

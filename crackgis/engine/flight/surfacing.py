@@ -1,0 +1,130 @@
+"""From a flight's depth maps to its faces."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from crackgis.engine.flight.previews import Preview
+from crackgis.engine.tasks import Workers, task
+from crackgis.geometry.camera import Camera
+from crackgis.surfaces.depth import DepthMap
+from crackgis.surfaces.extents import Witness, extent_of
+from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
+from crackgis.surfaces.outlines import Reach, outlines, touching
+from crackgis.surfaces.segments import Segment, segmented, shaped
+from crackgis.surfaces.spots import footprint
+from crackgis.surfaces.subjects import showing, subjects
+from crackgis.surfaces.surface import Surface
+from crackgis.views.coverage import COARSEST_SEARCHED_MM
+
+_STAGE = "Finding the faces"
+_PHOTOS_A_BATCH = 16
+_LEAST_NOTED_M2 = 0.25
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The areas that were seen, and are no part of the structure."""
+
+    background_m2: float = 0.0
+    traffic_m2: float = 0.0
+
+
+@dataclass(frozen=True)
+class Sorted:
+    faces: list[Segment]
+    photos: list[list[int]]  # that show each face
+    set_aside: SetAside
+    backdrop: Segment | None = None  # the largest surface, where it is too far off to be searched
+
+
+def sorted_segments(
+    depths: Mapping[int, DepthMap], previews: Mapping[int, Preview], pixel_rad: float, exact: bool, workers: Workers
+) -> Sorted:
+    """Fuses the depth maps, and picks out the structure. `pixel_rad` is the finest camera's pixel."""
+    if not depths:
+        return Sorted([], [], SetAside())
+    maps = list(depths.values())
+    lattice = Lattice.suiting(maps)
+
+    def fuse(batch: Sequence[DepthMap]) -> Voxels:
+        return Voxels.merged(*map(lattice.voxels, batch))
+
+    size = min(_PHOTOS_A_BATCH, -(-len(maps) // workers.count))
+    batches = workers.compute("Fusing depth", [task(fuse, maps[k : k + size]) for k in range(0, len(maps), size)])
+    cloud = lattice.surfels(Voxels.merged(*batches))
+    ((segments, owner),) = workers.compute(_STAGE, [task(segmented, cloud, exact)])
+    if not segments:
+        return Sorted([], [], SetAside())
+    tasks = [task(showing, depth, previews[i].built, cloud, owner) for i, depth in depths.items()]
+    showings = dict(zip(depths, workers.compute(_STAGE, tasks), strict=True))
+    found, photos = subjects(segments, showings), defaultdict(list)
+    for i, each in showings.items():
+        for n in each.segments.tolist():
+            photos[n].append(i)
+
+    def too_far(n: int) -> bool:
+        return 1000 * segments[n].range_m * pixel_rad > COARSEST_SEARCHED_MM
+
+    def area_m2(numbers: Sequence[int]) -> float:
+        total_m2 = sum(_area_m2(segments[n]) for n in numbers)
+        return total_m2 * (total_m2 >= _LEAST_NOTED_M2)
+
+    faces = [n for n in found.faces if not too_far(n)]
+    if not faces and too_far(0):
+        return Sorted([], [], SetAside(), segments[0])
+    set_aside = SetAside(area_m2(found.background), area_m2(found.traffic))
+    return Sorted([segments[n] for n in faces], [photos[n] for n in faces], set_aside)
+
+
+def outlined(
+    found: Sorted, depths: Mapping[int, DepthMap], previews: Mapping[int, Preview], exact: bool, workers: Workers
+) -> list[Surface]:
+    """Gives each face its outline. One in several pieces becomes as many faces."""
+    photos = found.photos + [[]] * (len(found.faces) - len(found.photos))
+    witnesses = [[Witness(depths[i], previews[i].picture, previews[i].built) for i in own] for own in photos]
+    extents = workers.compute(_STAGE, [task(extent_of, *pair) for pair in zip(found.faces, witnesses, strict=True)])
+    kept = [n for n, extent in enumerate(extents) if extent.flags.any()]
+    reaches = [Reach(extents[n]) for n in kept]
+
+    def pieces(reach: Reach, neighbours: list[Reach], own: list[Witness]) -> list[Surface]:
+        segment, polygons = reach.extent.segment, outlines(reach.extent, neighbours, own)
+        if len(polygons) > 1 and segment.face.radius_m is None:
+            return [_on_its_own(segment, polygon, exact) for polygon in polygons]
+        return [Surface.within(segment.face, polygon, segment.surfel_m, segment.range_m) for polygon in polygons]
+
+    tasks = [
+        task(pieces, reach, [reaches[k] for k in others], witnesses[n])
+        for n, reach, others in zip(kept, reaches, touching(reaches), strict=True)
+    ]
+    return [surface for own in workers.compute("Outlining the faces", tasks) for surface in own]
+
+
+def backdrop(segment: Segment, cameras: Mapping[int, Camera]) -> Surface:
+    """Spreads a surface under all the photos, so that a flight too high for cracks still gets its picture."""
+    face = shaped(segment.face, segment.surfels, False, smooth=True).face
+    points = np.concatenate([footprint(face, camera, segment.range_m).points[::7] for camera in cameras.values()])
+    outline = shapely.multipoints(face.to_face(points)[:, :2]).convex_hull
+    return Surface.within(face, outline, 4 * segment.surfel_m, segment.range_m)
+
+
+def _on_its_own(segment: Segment, polygon_uv: shapely.Polygon, exact: bool) -> Surface:
+    """Fits one piece of a segment again, so that its axes and its relief are its own."""
+    left, bottom, right, top = polygon_uv.bounds
+    u, v = segment.uv.T
+    rows = np.flatnonzero((u > left) & (u < right) & (v > bottom) & (v < top))
+    surfels: Surfels = segment.surfels[rows[shapely.contains_xy(polygon_uv, u[rows], v[rows])]]
+    if len(surfels) < 60:
+        return Surface.within(segment.face, polygon_uv, segment.surfel_m, segment.range_m)
+    own = shaped(segment.face, surfels, exact)
+    moved = shapely.transform(polygon_uv, lambda uv: own.face.to_face(segment.face.to_world(uv))[:, :2])
+    outline = max(shapely.get_parts(moved.buffer(0)), key=lambda part: part.area)
+    return Surface.within(own.face, outline, own.surfel_m, own.range_m)
+
+
+def _area_m2(segment: Segment) -> float:
+    cell_m = 2 * segment.surfel_m
+    return len(np.unique(segment.uv // cell_m @ (1, 1e7))) * cell_m**2

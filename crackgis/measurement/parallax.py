@@ -1,0 +1,123 @@
+"""Telling a crack from a twig or a cable in front of the face: from another spot, only the crack is still there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from crackgis.arrays import Array, connected_labels, norm, quarter_turn, remap, smooth_line, tangents
+from crackgis.geometry.camera import Camera
+from crackgis.measurement.graph import chain_edges, chains
+from crackgis.records import Sighting
+
+NARROWEST_TESTED_PX = 0.6  # a second view cannot be trusted to show a finer line
+_FEWEST_POINTS = 8
+_SAME_LINE_PX = 3.0
+_SMOOTH_PX = 0.45  # a line that strays less than this from its course could slide along itself unnoticed
+_STRETCH_POINTS = 14
+_GONE = 0.3  # of the dip that a crack of its width makes
+_DIP_PER_WIDTH = 0.75
+_MOSTLY = 0.6
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One unbranched run of one photo's centrelines."""
+
+    sighting: int
+    rows: Array
+    points: Array
+    face: int
+    width_mm: float
+
+
+def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> Iterator[Trace]:
+    """Yields the traces that no second photo has yet shown to lie on their face."""
+    points = np.concatenate([seen.points for seen in sightings])
+    source = np.repeat(np.arange(len(sightings)), [len(seen.points) for seen in sightings])
+    tree = KDTree(points)
+    for k, seen in enumerate(sightings):
+        pixel_m = float(np.median(seen.gsd_mm)) / 1000
+        reach_m = max(_SAME_LINE_PX * pixel_m, misregistration_m / 2)
+        near = tree.query(seen.points, 12, distance_upper_bound=reach_m)[1]
+        repeated = (np.append(source, k)[near] != k).any(axis=1)
+        for run in chains(len(seen.points), seen.edges):
+            if len(run) < _FEWEST_POINTS:
+                continue
+            line = seen.points[run]
+            smooth = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8))) < _SMOOTH_PX * pixel_m
+            if repeated[run].mean() < _MOSTLY or smooth:
+                yield Trace(k, run, line, int(np.median(seen.face[run])), float(np.median(seen.width_mm[run])))
+
+
+def still_there(
+    trace: Trace, green: Array, camera: Camera, first_centre: Array, clear: Array, misregistration_m: float
+) -> Array:
+    """Says for each point whether a second photo shows the line there (1), shows none (-1), or cannot say (0).
+
+    `green` is that photo's green channel, and `clear` flags the points that it has a good view of.
+    """
+    pixels = camera.project(trace.points)
+    verdict = np.zeros(len(pixels), np.int8)
+    clear = clear & (camera.inset_px(pixels) > 20)
+    pixel_m = norm(trace.points - camera.centre) / camera.lens.fx
+    # Where it would be if it stood a twentieth of the range in front of the face.
+    parallax_px = camera.project(trace.points + 0.05 * (first_centre - trace.points)) - pixels
+    for rows in np.array_split(np.arange(len(pixels)), max(len(pixels) // _STRETCH_POINTS, 1)):
+        if not clear[rows].all():
+            continue
+        across = quarter_turn(tangents(smooth_line(pixels[rows], 2)))
+        along_m = norm(trace.points[rows[-1]] - trace.points[rows[0]])
+        width_px = trace.width_mm / 1000 / pixel_m[rows].mean()
+        slack_px = max(2.0, misregistration_m / pixel_m[rows].mean() / 2)
+        moved_px = np.abs((parallax_px[rows] * across).sum(axis=1)).mean()
+        if width_px < NARROWEST_TESTED_PX or not along_m or not moved_px > slack_px + width_px / 2 + 1:
+            continue
+        dip_px = _deepest_dip_px(green, pixels[rows], across, width_px, slack_px)
+        verdict[rows] = -1 if dip_px < _GONE * _DIP_PER_WIDTH * width_px else 1
+    return verdict
+
+
+def _deepest_dip_px(green: Array, pixels: Array, across: Array, width_px: float, slack_px: float) -> float:
+    """Returns the area of the deepest dip in the mean profile across a line, within the slack."""
+    box, flank = int(1.2 * width_px) + 4, 3
+    reach = int(slack_px) + box // 2 + flank + 1
+    offsets = np.arange(-reach, reach + 1)
+    profile = remap(green, pixels[:, None] + offsets[:, None] * across[:, None]).mean(axis=0) + 1
+    sums = np.concatenate([[0], np.cumsum(profile)])
+    start = np.arange(flank, len(profile) - box - flank + 1)
+    inside = (sums[start + box] - sums[start]) / box
+    # The darker flank counts, so that the edge of a shadow is no dip.
+    beside = np.minimum(sums[start] - sums[start - flank], sums[start + box + flank] - sums[start + box]) / flank
+    return float((box * (1 - inside / beside)).max())
+
+
+def without_contradicted(seen: Sighting, verdicts: Sequence[tuple[Trace, Array]]) -> Sighting | None:
+    """Drops the traces that other photos mostly contradict, and the stubs that hang on them."""
+    runs = chains(len(seen.points), seen.edges)
+    piece = connected_labels(len(seen.points), seen.edges)
+    against, in_favour = np.zeros((2, len(seen.points)))
+    for trace, verdict in verdicts:
+        against[trace.rows] += verdict < 0
+        in_favour[trace.rows] += verdict > 0
+
+    def contradicted(rows: Array) -> bool:
+        said = against[rows].sum() + in_favour[rows].sum()
+        return bool(np.count_nonzero(against[rows]) >= 0.2 * len(rows) and against[rows].sum() > _MOSTLY * said)
+
+    whole = {label: contradicted(np.flatnonzero(piece == label)) for label in np.unique(piece[against > 0]).tolist()}
+    kept = [
+        run
+        for run in runs
+        if not contradicted(run) and not (whole.get(int(piece[run[0]])) and in_favour[run].sum() < len(run) / 2)
+    ]
+    return with_edges(seen, chain_edges(kept)) if kept else None
+
+
+def with_edges(seen: Sighting, edges: Array) -> Sighting:
+    """Keeps only the points on these edges."""
+    used, edges = np.unique(edges, return_inverse=True)
+    names = [name for name, value in vars(seen).items() if isinstance(value, np.ndarray) and name != "edges"]
+    columns = {name: getattr(seen, name)[used] for name in names}
+    return replace(seen, edges=edges.reshape(-1, 2), **columns)

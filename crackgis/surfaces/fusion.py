@@ -1,0 +1,133 @@
+"""Fusing depth maps into one cloud of small oriented patches, called surfels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from crackgis.arrays import Array, norm, unit
+from crackgis.surfaces.depth import DepthMap
+
+_SURFEL_PX = 1.6  # of a depth map
+_STEEPEST_COSINE = np.cos(np.radians(76))
+_JUMP = 0.05  # of the range, between pixels that are of different surfaces
+_LINKS = 8
+_LONGEST_LINK = 3.0  # surfels
+_AXIS_BITS = 19
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """Sums over the samples in each voxel. Voxels double in size with the range, so far things cost little."""
+
+    keys: Array
+    sums: Array  # (N, 9): weight, then weighted position, normal, range and voxel size
+
+    @classmethod
+    def merged(cls, *parts: "Voxels") -> "Voxels":
+        return cls._summed(np.concatenate([part.keys for part in parts]), np.concatenate([part.sums for part in parts]))
+
+    @classmethod
+    def _summed(cls, keys: Array, values: Array) -> "Voxels":
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        return cls(keys[order[starts]], np.add.reduceat(values[order], starts) if len(starts) else values)
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """The voxels of one survey."""
+
+    origin: Array
+    size_m: float  # at the usual range
+
+    @classmethod
+    def suiting(cls, depths: Sequence[DepthMap]) -> "Lattice":
+        sizes_m = [
+            float(np.median(some)) / depth.camera.lens.fx
+            for depth in depths
+            if len(some := (sample := depth.range_m[::4, ::4])[np.isfinite(sample)])
+        ]
+        origin = np.mean([depth.camera.centre for depth in depths], axis=0) if depths else np.zeros(3)
+        return cls(origin, _SURFEL_PX * float(np.median(sizes_m or [1])))
+
+    def voxels(self, depth: DepthMap) -> Voxels:
+        rays, range_m = depth.rays(), depth.range_m.astype(np.float32)
+        offsets = rays * range_m[..., None]
+        normals = _normals(offsets, range_m)
+        cosine = -np.einsum("ijk,ijk->ij", normals, rays)
+        rows = np.flatnonzero((cosine > _STEEPEST_COSINE) & np.isfinite(range_m))
+        range_m, cosine = range_m.ravel()[rows], cosine.ravel()[rows]
+        points = offsets.reshape(-1, 3)[rows] + (depth.camera.centre - self.origin).astype(np.float32)
+        level = np.round(np.log2(range_m * (_SURFEL_PX / depth.camera.lens.fx / self.size_m)) - 0.15).clip(-6, 8)
+        size_m = self.size_m * 2**level
+        x, y, z = (np.floor(points / size_m[:, None]).astype(np.int64) % 2**_AXIS_BITS).T
+        keys = (((level.astype(np.int64) + 6 << _AXIS_BITS) + x << _AXIS_BITS) + y << _AXIS_BITS) + z
+        values = np.column_stack([np.ones_like(size_m), points, normals.reshape(-1, 3)[rows], range_m, size_m])
+        return Voxels._summed(keys, values * cosine[:, None] ** 2)
+
+    def surfels(self, voxels: Voxels) -> "Surfels":
+        means = (voxels.sums[:, 1:] / voxels.sums[:, :1]).astype(float)
+        return Surfels(means[:, :3] + self.origin, unit(means[:, 3:6]), means[:, 6], means[:, 7])
+
+
+@dataclass(frozen=True)
+class Surfels:
+    points: Array  # (N, 3) world
+    normals: Array  # (N, 3) outward
+    range_m: Array  # from which each was seen
+    size_m: Array
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: Array | slice) -> "Surfels":
+        return Surfels(self.points[rows], self.normals[rows], self.range_m[rows], self.size_m[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Surfels"]) -> "Surfels":
+        names = "points", "normals", "range_m", "size_m"
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points, balanced_tree=False, compact_nodes=False)
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        """The symmetric graph of surfels that touch."""
+        distance_m, near = self.tree.query(self.points, list(range(2, _LINKS + 2)), workers=-1)
+        touching = distance_m < _LONGEST_LINK * self.size_m[:, None]
+        starts = np.concatenate([[0], np.cumsum(touching.sum(axis=1))])
+        one_way = sparse.csr_array((np.ones(starts[-1], bool), near[touching], starts), (len(self),) * 2)
+        return one_way + one_way.T
+
+    def linked(self, rows: Array) -> tuple[Array, Array]:
+        """Returns both ends of every link from these surfels."""
+        starts, stops = self.links.indptr[rows], self.links.indptr[rows + 1]
+        counts = stops - starts
+        places = np.arange(counts.sum()) + np.repeat(stops - np.cumsum(counts), counts)
+        return np.repeat(rows, counts), self.links.indices[places]
+
+    def smoothed(self, values: Array) -> Array:
+        """Averages (N, D) values over each surfel and those that it touches."""
+        return (self.links @ values + values) / (np.diff(self.links.indptr) + 1)[:, None]
+
+
+def _normals(offsets: Array, range_m: Array) -> Array:
+    """Returns each pixel's outward normal, from the steps to its neighbours that cross no jump in range."""
+    tangents = []
+    for ahead, behind, middle in (
+        (np.s_[:, 2:], np.s_[:, :-2], np.s_[:, 1:-1]),
+        (np.s_[2:], np.s_[:-2], np.s_[1:-1]),
+    ):
+        smooth = np.abs(range_m[ahead] - range_m[behind]) < _JUMP * range_m[middle]
+        steps = np.zeros_like(offsets)
+        np.subtract(offsets[ahead], offsets[behind], out=steps[middle], where=smooth[..., None])
+        tangents.append(cv2.blur(steps, (3, 3)))
+    normals = np.cross(tangents[1], tangents[0])
+    return normals / (norm(normals)[..., None] + np.float32(1e-20))

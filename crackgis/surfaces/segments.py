@@ -1,0 +1,221 @@
+"""Parting the cloud into segments, each with one shape, so that no surfel is in two."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from crackgis.arrays import Array, connected_labels, unit
+from crackgis.geometry.face import Face, flat_face
+from crackgis.surfaces.fitting import fit_plane, thinned, with_fine_relief, with_relief
+from crackgis.surfaces.fusion import Surfels
+from crackgis.surfaces.growing import ON_SHAPE, Regions, grow_shapes
+
+_RELIEF = 0.02  # of the range: a lesser step, such as a recessed panel, is relief and not another face
+_HIGHEST_RELIEF_M = 0.06
+_SMOOTH = 0.0015  # of the range: the scatter about a shape that is only the error of depth
+_BROAD_SURFELS = 1500  # a plane of so many is a face, however rough
+_ROUGH_RAD = np.radians(11)  # the median turn of the normals on a smaller one that is only part of a carving
+_CREASE = np.cos(np.radians(12))  # neighbours that meet at less are one sheet
+_GENTLE = np.cos(np.radians(22))  # how far a sheet may turn from its plane
+_PLAIN_GAP = 0.6  # of the range, between pieces of one plane
+_FREEFORM_TURN = np.cos(np.radians(58))
+_FEWEST_FREEFORM = 120
+
+
+@dataclass(frozen=True)
+class Segment:
+    face: Face
+    surfels: Surfels
+
+    @cached_property
+    def range_m(self) -> float:
+        return float(np.median(self.surfels.range_m))
+
+    @cached_property
+    def uv(self) -> Array:
+        return self.face.to_face(self.surfels.points)[:, :2]
+
+    @cached_property
+    def surfel_m(self) -> float:
+        return float(np.median(self.surfels.size_m))
+
+
+def segmented(cloud: Surfels, exact: bool = False) -> tuple[list[Segment], Array]:
+    """Returns the segments, largest first, and each surfel's segment or -1. An `exact` cloud is not smoothed."""
+    if len(cloud) < _FEWEST_FREEFORM:
+        return [], np.full(len(cloud), -1)
+    regions = grow_shapes(cloud)
+    _dissolve_rough(cloud, regions)
+    cores = regions.members()
+    _spread(cloud, regions, cores)
+    group = _sheets(cloud, regions, cores)
+    group = _coplanar(cloud, regions, cores, group)
+    owner = np.append(group, -1)[regions.owner]
+    members = Regions(regions.shapes, owner).members()
+    found = [(shaped(regions.shapes[n], cloud[rows], exact), rows) for n, rows in enumerate(members) if len(rows)]
+    found += [(shaped(base, cloud[rows], exact), rows) for base, rows in _freeform(cloud, owner < 0)]
+    found.sort(key=lambda pair: -float((pair[0].surfels.size_m ** 2).sum()))
+    for n, (_, rows) in enumerate(found):
+        owner[rows] = n
+    return [segment for segment, _ in found], owner
+
+
+def shaped(base: Face, surfels: Surfels, exact: bool, smooth: bool = False) -> Segment:
+    """Fits a shape of the base's kind, with as much relief as the surfels need."""
+    segment = Segment(base, surfels)
+    points, range_m = surfels.points, segment.range_m
+    if smooth:
+        return Segment(with_relief(flat_face(points, base.axes[2]), points, range_m), surfels)
+    if base.freeform:
+        face = with_relief(replace(flat_face(points, base.axes[2]), freeform=True), points, range_m)
+        return Segment(
+            with_fine_relief(face, points, segment.surfel_m * (1 if exact else 1.5), 4 if exact else 2), surfels
+        )
+    # Along an edge the surfels are mixed with the next face's, and would round this one off.
+    alike = np.einsum("ij,ij->i", base.over(points)[1], surfels.normals)
+    core = points[alike >= min(np.cos(np.radians(15)), np.median(alike))]
+    if base.radius_m is None:
+        base = fit_plane(core[thinned(len(core), 20_000)], base.axes[2]) if len(core) > 30 else base
+    some = core[thinned(len(core), 5000)]
+    if not exact and np.quantile(np.abs(base.over(some)[0]), 0.9) < _SMOOTH * range_m:
+        return Segment(base, surfels)
+    face = with_relief(base, core, range_m)
+    off_m = np.quantile(np.abs(face.to_face(some)[:, 2]), 0.99 if exact else 0.9)
+    if exact and off_m > _SMOOTH * range_m / 3:
+        face = with_fine_relief(face, points, segment.surfel_m, 4)
+    elif off_m > 2 * _SMOOTH * range_m and len(points) > _BROAD_SURFELS:
+        face = with_fine_relief(face, points, 2.5 * segment.surfel_m, 1)
+    return Segment(face, surfels)
+
+
+def _relief_m(range_m: Array) -> Array:
+    return np.clip(_HIGHEST_RELIEF_M, 1.5 * ON_SHAPE * range_m, _RELIEF * range_m)
+
+
+def _dissolve_rough(cloud: Surfels, regions: Regions) -> None:
+    for shape, rows in zip(regions.shapes, regions.members(), strict=True):
+        if len(rows) < _BROAD_SURFELS:
+            alike = np.einsum("ij,ij->i", shape.over(cloud.points[rows])[1], cloud.normals[rows])
+            if np.median(alike) < np.cos(_ROUGH_RAD):
+                regions.owner[rows] = -1
+
+
+def _spread(cloud: Surfels, regions: Regions, cores: list[Array]) -> None:
+    """Gives each shape the ownerless surfels that touch it and stand little off it. Only a broad one takes relief."""
+    owner, limit_m = regions.owner, _relief_m(cloud.range_m)
+    frontier = np.flatnonzero(owner >= 0)
+    frontier = frontier[(cloud.links @ (owner < 0))[frontier]]
+    while len(frontier):
+        source, near = cloud.linked(frontier)
+        pairs = np.unique(owner[source][owner[near] < 0] * len(cloud) + near[owner[near] < 0])
+        shape_of, near = np.divmod(pairs, len(cloud))
+        misfit = np.empty(len(near))
+        numbers, starts = np.unique(shape_of, return_index=True)
+        for n, part in zip(numbers.tolist(), np.split(np.arange(len(near)), starts[1:]), strict=False):
+            rows = near[part]
+            allowed_m = limit_m[rows] if len(cores[n]) >= _BROAD_SURFELS else 1.3 * ON_SHAPE * cloud.range_m[rows]
+            misfit[part] = np.abs(regions.shapes[n].over(cloud.points[rows])[0]) / allowed_m
+        worst_first = np.argsort(-misfit, kind="stable")[np.count_nonzero(misfit >= 1) :]
+        owner[near[worst_first]] = shape_of[worst_first]
+        frontier = np.unique(near[worst_first])
+
+
+def _sheets(cloud: Surfels, regions: Regions, cores: list[Array]) -> Array:
+    """Joins shapes that continue each other, as on a cambered deck, or that are only relief on a larger one.
+
+    Returns for each shape the index of the one that it now belongs to.
+    """
+    owner, shapes, links = regions.owner, regions.shapes, cloud.links.tocoo()
+    border = (owner[links.row] != owner[links.col]) & (owner[links.row] >= 0) & (owner[links.col] >= 0)
+    contacts: list[dict[int, Array]] = [{} for _ in shapes]
+    pair = owner[links.row[border]] * len(shapes) + owner[links.col[border]]
+    order = np.argsort(pair, kind="stable")
+    pairs, starts = np.unique(pair[order], return_index=True)
+    for code, rows in zip(pairs.tolist(), np.split(links.col[border][order], starts[1:]), strict=False):
+        contacts[code // len(shapes)][code % len(shapes)] = rows
+
+    group = np.full(len(shapes), -1)
+    for root in np.argsort([-len(rows) for rows in cores], kind="stable").tolist():
+        if group[root] >= 0:
+            continue
+        group[root], pending = root, [root]
+        while pending:
+            shape = shapes[own := pending.pop()]
+            for other, rows in contacts[own].items():
+                if group[other] >= 0:
+                    continue
+                theirs = cloud[cores[other][thinned(len(cores[other]), 300)]]
+                heights_m, normals = shape.over(theirs.points)
+                alike = np.einsum("ij,ij->i", normals, shapes[other].over(theirs.points)[1]).mean()
+                touching = cloud[rows]
+                step_m = np.median(np.abs(shape.over(touching.points)[0] - shapes[other].over(touching.points)[0]))
+                planes = shape.radius_m is None and shapes[other].radius_m is None
+                gentle = planes and shapes[other].axes[2] @ shapes[root].axes[2] > _GENTLE
+                if gentle and alike > _CREASE and step_m < ON_SHAPE * np.median(touching.range_m):
+                    group[other] = root
+                    pending.append(other)
+                elif alike > _GENTLE and np.mean(np.abs(heights_m) < _relief_m(theirs.range_m)) > 0.9:
+                    group[other] = root
+    return group
+
+
+def _coplanar(cloud: Surfels, regions: Regions, cores: list[Array], group: Array) -> Array:
+    """Joins the pieces of one shape that a plain or hidden stretch parts, so that it can be filled in."""
+    live = [n for n in np.argsort([-len(rows) for rows in cores], kind="stable").tolist() if len(cores[n])]
+    some = {n: cloud[cores[n][thinned(len(cores[n]), 400)]] for n in live}
+    roots = np.array([n for n in live if group[n] == n], int)
+    middles = np.array([some[n].points.mean(axis=0) for n in roots]).reshape(-1, 3)
+    reach_m = _relief_m(np.array([np.median(some[n].range_m) for n in roots]))
+    waiting = np.ones(len(roots), bool)
+    for k, root in enumerate(roots.tolist()):
+        if not waiting[k]:
+            continue
+        waiting[k], shape, held = False, regions.shapes[root], some[root]
+        while True:
+            near = np.flatnonzero(waiting & (np.abs(shape.over(middles)[0]) < reach_m))
+            joining = [j for j in near.tolist() if _continues(shape, held, some[roots[j]])]
+            if not joining:
+                break
+            waiting[joining] = False
+            group[np.isin(group, roots[joining])] = root
+            held = Surfels.joined([held, *(some[roots[j]] for j in joining)])
+            if shape.radius_m is None and len(cores[root]) < _BROAD_SURFELS:
+                shape = fit_plane(held.points, shape.axes[2])
+    return group
+
+
+def _continues(shape: Face, held: Surfels, other: Surfels) -> bool:
+    heights_m, normals = shape.over(other.points)
+    range_m = float(np.median(other.range_m))
+    if np.einsum("ij,ij->i", normals, other.normals).mean() < _GENTLE:
+        return False
+    on_shape = np.quantile(np.abs(heights_m), 0.9) < 1.5 * ON_SHAPE * range_m
+    return bool(on_shape and held.tree.query(other.points[::4])[0].min() < _PLAIN_GAP * range_m)
+
+
+def _freeform(cloud: Surfels, free: Array) -> Iterator[tuple[Face, Array]]:
+    """Yields the rest of the cloud in connected pieces that each face one way, with the plane across that way."""
+    rows = np.flatnonzero(free)
+    if len(rows) < _FEWEST_FREEFORM:
+        return
+    rest = cloud[rows]
+    normals = unit(rest.smoothed(rest.smoothed(rest.smoothed(rest.normals))))
+    pending = [np.arange(len(rest))]
+    while pending:
+        part = pending.pop()
+        links = rest.links[part][:, part].tocoo()
+        piece = connected_labels(len(part), np.column_stack([links.row, links.col]))
+        if piece.max() > 0:
+            order = np.argsort(piece, kind="stable")
+            pieces = np.split(part[order], np.flatnonzero(np.diff(piece[order])) + 1)
+            pending += [each for each in pieces if len(each) >= _FEWEST_FREEFORM]
+            continue
+        sample = normals[part[thinned(len(part), 500)]]
+        way = sample[(sample @ sample.T > _FREEFORM_TURN).sum(axis=0).argmax()]
+        way = unit(sample[sample @ way > _FREEFORM_TURN].mean(axis=0))
+        facing = normals[part] @ way > _FREEFORM_TURN
+        if facing.sum() >= _FEWEST_FREEFORM:
+            yield replace(flat_face(rest.points[part[facing]], way), freeform=True), rows[part[facing]]
+            pending += [part[~facing]] * (int((~facing).sum()) >= _FEWEST_FREEFORM)
