@@ -139,7 +139,7 @@ class _Layout:
         start, stop = off[off <= at].max(initial=-1) + 1, off[off >= at].min(initial=len(uv))
         if line_length(uv[start:stop]) < _SHORTEST_M:
             return None
-        kept = _part(Ribbon(uv, ribbon.width, ribbon.ragged), start, stop)
+        kept = _part(Ribbon(uv, ribbon.width * width_m / ribbon.width[start:stop].mean(), ribbon.ragged), start, stop)
         return LaidCrack([kept], [under[start:stop]], [line[start:stop]], rng.uniform(*cracking.darkness))
 
 

@@ -33,10 +33,13 @@ class Station:
     right: Array
 
 
+def planned_stations(bridge: GirderBridge) -> list[Station]:
+    return [*_deck(bridge), *_side(bridge, 1), *_underside(bridge), *_pier(bridge), *_side(bridge, -1)]
+
+
 def fly(rng: np.random.Generator, bridge: GirderBridge, surfaces: Sequence[Surface]) -> list[tuple[str, Camera]]:
     """Returns each photo's strip and camera, in the bridge's axes. Stations with no room for the drone are left out."""
-    stations = [*_deck(bridge), *_side(bridge, 1), *_underside(bridge), *_pier(bridge), *_side(bridge, -1)]
-    lens, cameras = bridge.lens, []
+    stations, lens, cameras = planned_stations(bridge), bridge.lens, []
     for station in stations:
         rotation = np.array([station.right, np.cross(station.forward, station.right), station.forward])
         cameras.append(hovering(rng, lens, rotation, station.aim, bridge.range_m))

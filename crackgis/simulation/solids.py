@@ -45,18 +45,19 @@ class Surface:
         """The (2, 2) least and greatest coordinates."""
         return np.reshape(self.polygon_uv.bounds, (2, 2))
 
-    def distance_m(self, points: Array, within_m: float) -> Array:
-        """Returns the distance to each of (N, 3) points, or infinity for those further than `within_m`."""
-        local = self.face.to_face(points)
-        low, high = self.bounds_uv
-        near = (np.abs(local[:, 2]) <= within_m) & (local[:, :2] > low - within_m).all(axis=1)
-        near = np.flatnonzero(near & (local[:, :2] < high + within_m).all(axis=1))
-        distance_m = np.full(len(points), np.inf)
-        distance_m[near] = np.abs(local[near, 2])
-        beside = near[~shapely.contains_xy(self.polygon_uv, local[near, :2])]
-        aside_m = shapely.distance(self.polygon_uv, shapely.points(local[beside, :2]))
+    def points_near(self, points: Array, within_m: float) -> tuple[Array, Array]:
+        """Returns the indices of those (N, 3) points that are within a distance, and how far off each is."""
+        face, near = self.face, np.arange(len(points))
+        if face.radius_m is None:
+            near = np.flatnonzero(np.abs(points @ face.axes[2] - face.origin @ face.axes[2]) <= within_m)
+        u, v, height_m = face.to_face(points[near]).T
+        (left, bottom), (right, top) = self.bounds_uv + [[-within_m], [within_m]]
+        boxed = (np.abs(height_m) <= within_m) & (u > left) & (u < right) & (v > bottom) & (v < top)
+        near, u, v, distance_m = near[boxed], u[boxed], v[boxed], np.abs(height_m[boxed])
+        beside = ~shapely.contains_xy(self.polygon_uv, u, v)
+        aside_m = shapely.distance(self.polygon_uv, shapely.points(u[beside], v[beside]))
         distance_m[beside] = np.hypot(distance_m[beside], aside_m)
-        return np.where(distance_m <= within_m, distance_m, np.inf)
+        return near[distance_m <= within_m], distance_m[distance_m <= within_m]
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,10 @@ def nearest_surface(
     """Returns the index of the surface nearest to each point, or -1. With `normals`, only a like one counts."""
     nearest, least_m = np.full(len(points), -1), np.full(len(points), np.inf)
     for index, surface in enumerate(surfaces):
-        distance_m = surface.distance_m(points, within_m)
-        nearer = np.flatnonzero(distance_m < least_m)
+        near, distance_m = surface.points_near(points, within_m)
+        nearer = distance_m < least_m[near]
         if normals is not None:
-            own = surface.face.normals(surface.face.to_face(points[nearer])[:, :2])
-            nearer = nearer[(own * normals[nearer]).sum(axis=1) >= least_cosine]
-        nearest[nearer], least_m[nearer] = index, distance_m[nearer]
+            own = surface.face.normals(surface.face.to_face(points[near])[:, :2])
+            nearer &= (own * normals[near]).sum(axis=1) >= least_cosine
+        nearest[near[nearer]], least_m[near[nearer]] = index, distance_m[nearer]
     return nearest

@@ -17,7 +17,7 @@ FARTHEST_RANGES = 2.0  # times the flight's range: what lies further off is only
 _CELL_M = 0.02
 _REDUCTION = 4  # of the picture in which occlusion is judged
 _SAME_DEPTH = 0.004  # relative
-_BORDER_PX = 8
+_BORDER = 0.005  # the share of a picture's width, all round it, that does not count
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Visibility:
         ahead = -camera.axis.astype(np.float32) @ to_camera > range_m / np.hypot(1, camera.lens.widest_radius)
         near = np.flatnonzero(ahead & (cosine >= np.cos(np.radians(SHOWN_WITHIN_DEG))) & (range_m <= self._farthest_m))
         pixels = camera.project(self._points[:, near].T)
-        in_frame = camera.inset_px(pixels) >= _BORDER_PX
+        in_frame = camera.inset_px(pixels) >= _BORDER * camera.lens.width
         near, pixels = near[in_frame], pixels[in_frame]
         column, row = ((pixels + 0.5) * labels.shape[::-1] / (camera.lens.width, camera.lens.height)).astype(int).T
         depth_m = -camera.axis @ to_camera[:, near]
