@@ -7,9 +7,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array, norm, opened, unit
+from crackgis.arrays import Array, closed, grown, norm, opened, unit
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.surfaces.stereo import NEAR_PLANE, Grain, StereoPair
+from crackgis.surfaces.stereo import Grain, StereoPair
 
 SAME_RANGE = 0.012  # two ranges that differ by less than this share are of one surface
 _MAP_SIDE_PX = 220
@@ -22,6 +22,11 @@ _PLAIN_LEVELS = 0.55
 _WORTH_A_SEARCH = 0.015  # of the picture
 _LEAST_PARALLAX_RAD, _FULL_PARALLAX_RAD, _MOST_PARALLAX_RAD = np.radians([2.5, 9, 50])
 _SMALLEST_PATCH_PX = 24
+_NEARLY_ALL = 0.9
+_MOST_STRETCH = 2.5  # between a plane's widths in two photos
+_BEYOND_THE_TIES = 0.55, 2.0  # the shares of their ranges between which a surface is looked for
+
+Neighbour = tuple[Camera, Callable[[], Grain]]  # with a way to load it
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class DepthMap:
     range_m: Array  # float16, along each pixel's ray; NaN where unknown
     plain: Array  # bool: too little texture to match
     unmatched: Array  # bool: it has texture and lies in a neighbour's picture, yet no range fits
+    sky: Array  # bool
 
     def rays(self) -> Array:
         """Returns the (H, W, 3) unit direction of each pixel in the world."""
@@ -66,41 +72,88 @@ def _rays_in_camera(lens: Lens) -> Array:
     return unit(np.column_stack([ideal, np.ones(len(ideal))])).reshape(lens.height, lens.width, 3).astype(np.float32)
 
 
-def depth_map(own: Grain, ties: Array, neighbours: Sequence[tuple[Camera, Callable[[], Grain]]]) -> DepthMap:
-    """Matches a photo, given the (N, 3) tie points that it shows, and its neighbours with a way to load each."""
+def depth_map(own: Grain, sky: Array, ties: Array, neighbours: Sequence[Neighbour]) -> DepthMap:
+    """Matches a photo, given its sky and the (N, 3) tie points that it shows."""
     camera = map_camera(own.camera)
     rays = rays_of(camera)
-    shape = rays.shape[:2]
-    plain = cv2.resize(own.contrast, shape[::-1]) < _PLAIN_LEVELS
-    range_m, merit = np.full(shape, np.nan, np.float32), np.zeros(shape, np.float32)
-    compared = np.zeros(shape, bool)
-    planes = list(_planes(ties - camera.centre))
+    plain = cv2.resize(own.contrast, (camera.lens.width, camera.lens.height)) < _PLAIN_LEVELS
+    sky = _sky(cv2.resize(sky.view(np.uint8), plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0, plain)
+    best = _Best(~plain & ~sky)
+    planes = [(plane, _Sprinkle.of(camera, points)) for plane, points in _planes(camera.centre, ties)]
+    one_plane = bool(planes) and len(planes[0][1].rows) > _NEARLY_ALL * len(ties)
     rough_m = _rough_ranges(camera, ties)
     prospects = [_prospect(camera, rays, rough_m, other) for other, _ in neighbours]
-
-    def unsolved() -> Array:
-        return opened(~plain & (merit < _GOOD_CORRELATION))
+    nearest, farthest = (camera.centre + share * (ties - camera.centre) for share in _BEYOND_THE_TIES)
 
     for _ in range(min(_MOST_NEIGHBOURS, len(neighbours))):
         # What one neighbour has failed on is often hidden or moving, so ground that none has tried comes first.
-        need = unsolved() * np.where(compared, np.float32(0.4), np.float32(1))
+        need = (best.unsolved() * np.float32(0.35) ** best.tries)[4::8, 4::8]
         gains = [float((prospect * need).mean()) for prospect in prospects]
-        if gains[best := int(np.argmax(gains))] < _WORTH_A_SEARCH / 2:
+        if gains[k := int(np.argmax(gains))] < _WORTH_A_SEARCH / 2:
             break
-        pair = StereoPair(own, neighbours[best][1](), rays)
-        shared, prospects[best] = (prospects[best] > 0) & pair.usable, np.zeros(shape, np.float32)
-        for plane, span, bonus in _searches(pair, planes, ties):
-            if (wanted := unsolved() & shared).mean() < _WORTH_A_SEARCH / 2:
-                break
-            found_m, correlation = pair.match(plane, span, wanted)
-            compared |= np.isfinite(correlation)
-            if bonus and not planes[1:]:
-                shared &= np.isfinite(correlation)
-            fair = _in_patches(found_m, correlation > _FAIR_CORRELATION)
-            better = fair & (correlation + bonus > merit)
-            np.copyto(range_m, found_m, where=better)
-            np.copyto(merit, correlation + bonus, where=better)
-    return DepthMap(camera, range_m.astype(np.float16), plain, compared & ~plain & np.isnan(range_m))
+        pair = StereoPair(own, neighbours[k][1](), rays)
+        shared = pair.usable & (cv2.resize(prospects[k], plain.shape[::-1]) > 0)
+        prospects[k], compared = 0 * prospects[k], np.zeros_like(shared)
+        for number, (plane, points) in enumerate(planes):
+            wanted = best.unsolved() & shared
+            if 1 / _MOST_STRETCH < pair.stretch(plane) < _MOST_STRETCH and (one_plane or points.mostly_in(wanted)):
+                wanted = wanted if one_plane else points.around(wanted)
+                if wanted.any() and not (one_plane and number):
+                    compared |= best.offer(*pair.near_plane(plane, wanted), _NEAR_PLANE_BONUS)
+        wanted = opened(best.unsolved() & (compared if one_plane and compared.any() else shared), 2)
+        if wanted.mean() > _WORTH_A_SEARCH:
+            compared |= best.offer(*pair.at_any_range(nearest, farthest, wanted), 0.0)
+        best.tries += compared
+    range_m = np.where(sky, np.nan, best.range_m).astype(np.float16)
+    return DepthMap(camera, range_m, plain, (best.tries > 0) & best.textured & np.isnan(range_m), sky)
+
+
+class _Best:
+    """The best match so far for each pixel."""
+
+    def __init__(self, textured: Array) -> None:
+        self.textured, self.tries = textured, np.zeros(textured.shape, np.int8)
+        self.range_m, self.merit = np.full(textured.shape, np.nan, np.float32), np.zeros(textured.shape, np.float32)
+
+    def unsolved(self) -> Array:
+        return opened(self.textured & (self.merit < _GOOD_CORRELATION))
+
+    def offer(self, range_m: Array, correlation: Array, bonus: float) -> Array:
+        """Takes the matches that are better, and returns the pixels that were compared."""
+        better = _in_patches(range_m, correlation > _FAIR_CORRELATION) & (correlation + bonus > self.merit)
+        np.copyto(self.range_m, range_m, where=better)
+        np.copyto(self.merit, correlation + bonus, where=better)
+        return np.isfinite(correlation)
+
+
+@dataclass(frozen=True)
+class _Sprinkle:
+    """Where one plane's tie points lie in the depth map."""
+
+    rows: Array
+    columns: Array
+
+    @classmethod
+    def of(cls, camera: Camera, points: Array) -> "_Sprinkle":
+        last = camera.lens.width - 1, camera.lens.height - 1
+        columns, rows = np.nan_to_num(camera.project(points)).round().clip(0, last).astype(int).T
+        return cls(rows, columns)
+
+    def mostly_in(self, flags: Array) -> bool:
+        return bool(flags[self.rows, self.columns].sum() >= max(5, 0.15 * len(self.rows)))
+
+    def around(self, flags: Array) -> Array:
+        """Returns the flags that are near one of the points that lie among them."""
+        near, on = np.zeros_like(flags), flags[self.rows, self.columns]
+        near[self.rows[on], self.columns[on]] = True
+        return flags & grown(near, max(flags.shape) // 10)
+
+
+def _sky(sky_coloured: Array, plain: Array) -> Array:
+    """Takes the sky to be what has its colour and no texture, with the gaps that twigs and railings part from that."""
+    piece = cv2.connectedComponents(closed(sky_coloured).view(np.uint8))[1]
+    plain_px = np.bincount(piece[sky_coloured & plain], minlength=piece.max() + 1)
+    return sky_coloured & (plain_px > np.maximum(0.1 * np.bincount(piece.ravel()), 10))[piece]
 
 
 def confirmed(own: DepthMap, others: Sequence[DepthMap]) -> DepthMap:
@@ -120,9 +173,9 @@ def confirmed(own: DepthMap, others: Sequence[DepthMap]) -> DepthMap:
     return replace(own, range_m=range_m, unmatched=own.unmatched | (dropped & ~own.plain))
 
 
-def _planes(offsets: Array) -> Iterator[Array]:
-    """Yields the planes that most tie points lie on, given as offsets from the camera."""
-    rng = np.random.default_rng(0)
+def _planes(centre: Array, ties: Array) -> Iterator[tuple[Array, Array]]:
+    """Yields the planes that most tie points lie on, each with its points."""
+    rng, offsets = np.random.default_rng(0), ties - centre
     for _ in range(_MOST_PLANES):
         if len(offsets) < _FEWEST_ON_PLANE:
             return
@@ -132,22 +185,10 @@ def _planes(offsets: Array) -> Iterator[Array]:
         on_plane = on_plane[:, on_plane.sum(axis=0).argmax()]
         if on_plane.sum() < _FEWEST_ON_PLANE:
             return
-        yield (plane := np.linalg.lstsq(offsets[on_plane], np.ones(on_plane.sum()))[0])
-        offsets = offsets[np.abs(offsets @ plane - 1) > 2 * SAME_RANGE]
-
-
-def _searches(
-    pair: StereoPair, planes: Sequence[Array], ties: Array
-) -> Iterator[tuple[Array, tuple[float, float], float]]:
-    """Yields a short search round each plane, and then one of every range, each with its bonus."""
-    for plane in planes:
-        if 0.4 < pair.stretch(plane) < 2.5:
-            yield plane, NEAR_PLANE, _NEAR_PLANE_BONUS
-    centre = pair.own.camera.centre
-    square = pair.square_plane(ties)
-    nearest = np.quantile(pair.disparities(square, centre + 0.75 * (ties - centre)), 0.99)
-    farthest = np.quantile(pair.disparities(square, centre + 1.5 * (ties - centre)), 0.01)
-    yield square, (max(float(farthest), float(nearest) - 256), float(nearest)), 0.0
+        plane = np.linalg.lstsq(offsets[on_plane], np.ones(on_plane.sum()))[0]
+        on_plane = np.abs(offsets @ plane - 1) < 2 * SAME_RANGE
+        yield plane, centre + offsets[on_plane]
+        offsets = offsets[~on_plane]
 
 
 def _rough_ranges(camera: Camera, ties: Array) -> Array:
@@ -158,7 +199,7 @@ def _rough_ranges(camera: Camera, ties: Array) -> Array:
 
 
 def _prospect(camera: Camera, rays: Array, rough_m: Array, other: Camera) -> Array:
-    """Rates from 0 to 1 how well a neighbour would fix each pixel's range."""
+    """Rates from 0 to 1 how well a neighbour would fix the range of every eighth pixel."""
     rays = rays[4::8, 4::8].reshape(-1, 3)
     world = camera.centre + rays * rough_m.reshape(-1, 1)
     parallax_rad = np.arccos((unit(world - other.centre) * rays).sum(axis=1).clip(-1, 1))
@@ -166,7 +207,7 @@ def _prospect(camera: Camera, rays: Array, rough_m: Array, other: Camera) -> Arr
     worth *= other.inset_px(other.project(world)) > 0
     enlarged = rough_m.ravel() / norm(world - other.centre) * camera.lens.field / other.lens.field
     worth *= np.minimum(enlarged, 1 / enlarged)
-    return cv2.resize(worth.reshape(rough_m.shape).astype(np.float32), (camera.lens.width, camera.lens.height))
+    return worth.reshape(rough_m.shape).astype(np.float32)
 
 
 def _in_patches(range_m: Array, fair: Array) -> Array:

@@ -21,7 +21,10 @@ _COARSER = 3  # the photos are asked about cells of so many surfels a side
 _FRINGE = 0.5  # of a picture's long side: how far a face is carried on into what only one photo shows
 _LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
 _SMALL_HOLE = 0.1  # of a picture's long side
-_BURNT_LEVEL = 248
+_FEW_CELLS = 3000
+_FAIR_COSINE = np.cos(np.radians(58))
+_LITTLE_ELSE = 0.5  # of a photo's depth map
+_SEEN_THROUGH = 0.5  # photos that see through a spot, for each that confirms it
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Witness:
     depth: DepthMap
     picture: Reduced
     built: Array | None  # the structure filter's flags
+    share: float  # of its depth map that is on the face
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,14 @@ class _Votes:
     """For each cell, how many photos say each thing of it."""
 
     agree: Array
-    through: Array  # the photo shows something farther off
+    through: Array  # the photo shows something farther off, or the sky
+    hidden: Array
+    # The rest are of photos that have no depth there.
     unmatched: Array
     plain: Array
-    alike: Array  # it has no depth, and looks like the rest of the face
+    alike: Array  # it looks like the rest of the face
     unlike: Array
-    unbuilt: Array
+    alone: Array  # it looks so in a photo that shows little but this face, and no other photo was compared there
 
 
 def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
@@ -73,9 +79,13 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
     flags = _stamped(cells, uv, sizes_m)
     if witnesses and flags.any():
         known = cv2.resize(flags * np.float32(1), coarse.shape[::-1], interpolation=cv2.INTER_AREA) > 0.5
-        asked = grown(known, int(margin_m / coarse.size_m)) | _hull(known)
-        added = _allowed(known, _votes(face, coarse, known, asked & ~known, witnesses), footprint_m / coarse.size_m)
-        added = added.repeat(_COARSER, 0).repeat(_COARSER, 1)
+        # Every cell of a small face is checked, since it may be a tangle of twigs that the photos see through.
+        asked = (grown(known, int(margin_m / coarse.size_m)) | _hull(known)) & ~(known & (known.sum() > _FEW_CELLS))
+        votes = _votes(face, coarse, known, asked, witnesses)
+        airy = known & (votes.through > _SEEN_THROUGH * votes.agree)
+        if airy.sum() > 0.5 * known.sum():
+            return Extent(segment, cells, np.zeros_like(flags))
+        added = _allowed(known, votes, footprint_m / coarse.size_m).repeat(_COARSER, 0).repeat(_COARSER, 1)
         flags |= added | (closed(flags | added, 2) & grown(added, 3))
     return Extent(segment, cells, _solid(flags, cells.size_m))
 
@@ -100,56 +110,58 @@ def _hull(flags: Array) -> Array:
 
 
 def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]) -> _Votes:
-    counts = np.zeros((7, *cells.shape), np.int16)
-    border = known & grown(asked, 2)  # where the face's own look is sampled
+    counts = np.zeros((8, *cells.shape), np.int16)
+    border = known & grown(~known, 2)  # where the face's own look is sampled
     places = np.argwhere(asked | border)
     number = np.full(cells.shape, -1, np.int32)
     number[*places.T] = np.arange(len(places))
     uv = cells.to_uv(places[:, ::-1] + 0.5)
-    world, normals = face.to_world(uv), face.normals(uv)
+    world, normals = face.to_world(uv), face.outward(uv)
     for witness in witnesses:
-        depth = witness.depth
-        rows = number
-        if len(places) > 5000:
+        depth, rows = witness.depth, number
+        if len(places) > _FEW_CELLS:
             if (bounds := footprint_bounds(depth.camera, face)) is None:
                 continue
             rows = number[cells.part(bounds)[0]]
         rows = rows[rows >= 0]
         back = depth.camera.centre - world[rows]
-        rows = rows[np.einsum("ij,ij->i", back, normals[rows]) > STEEPEST_COSINE * norm(back)]
+        cosine = np.einsum("ij,ij->i", back, normals[rows]) / norm(back)
         (row, column), inside, ratio = depth.look_at(world[rows])
-        rows, pixel, ratio = rows[inside], (row[inside], column[inside]), ratio[inside]
-        agree, unknown, on_border = np.abs(ratio - 1) < SAME_RANGE, np.isnan(ratio), border[*places[rows].T]
-        alike, unlike, unbuilt = np.zeros((3, len(rows)), bool)
-        if (unknown & ~on_border).any():
-            colours = witness.picture.colours_at(np.divide(np.transpose(pixel) + 0.5, depth.plain.shape))
-            unbuilt = colours.min(axis=1) > _BURNT_LEVEL
-            if witness.built is not None:
-                unbuilt |= ~witness.built[
-                    *(np.transpose(pixel) / depth.plain.shape * witness.built.shape).astype(int).T
-                ]
-            if (own := on_border & agree).any():
-                change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
-                alike = (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE)
-                unlike = ~alike
-        said = [depth.unmatched[pixel], depth.plain[pixel], alike, unlike, unbuilt]
-        counts[:, *places[rows].T] += np.array([agree, ratio > 1 + 2 * SAME_RANGE, *(unknown & each for each in said)])
-    return _Votes(*(counts * asked))
+        inside &= cosine > STEEPEST_COSINE
+        rows, pixel, ratio, cosine = rows[inside], (row[inside], column[inside]), ratio[inside], cosine[inside]
+        agree, on_face = np.abs(ratio - 1) < SAME_RANGE, known[*places[rows].T]
+        unknown = np.isnan(ratio) & ~depth.sky[pixel] & ~on_face
+        alike = unlike = np.zeros(len(rows), bool)
+        if unknown.any() and (own := on_face & agree).any():
+            alike = _looks_like(witness, np.divide(np.transpose(pixel) + 0.5, depth.plain.shape), own)
+            unlike = ~alike
+        alone = alike & ~depth.unmatched[pixel] & (cosine > _FAIR_COSINE) & (witness.share > _LITTLE_ELSE)
+        measured = agree, (ratio > 1 + 2 * SAME_RANGE) | depth.sky[pixel], ratio < 1 - 2 * SAME_RANGE
+        guessed = (unknown & each for each in (depth.unmatched[pixel], depth.plain[pixel], alike, unlike, alone))
+        counts[:, *places[rows].T] += np.array([*measured, *guessed])
+    return _Votes(*counts)
+
+
+def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
+    """Says which places, given as shares of the picture's height and width, have the colour of those flagged."""
+    colours = witness.picture.colours_at(places)
+    change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
+    built = True if witness.built is None else witness.built[*(places * witness.built.shape).astype(int).T]
+    return (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE) & built
 
 
 def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     """Chooses the cells to add: the fringe that one photo shows, plain patches within the face, and small holes."""
     seen_through = votes.through > votes.agree
-    refuted = seen_through | (votes.unmatched >= 2) | (votes.unbuilt > 0)
-    differs = refuted | (votes.unlike > votes.alike) | (votes.plain >= 2)
+    measured = votes.agree + votes.through + votes.hidden > 0
+    differs = ~known & (seen_through | (votes.hidden > votes.agree) | (votes.unmatched >= 2) | (votes.unlike > votes.alike))
     # What only one photo shows follows the nearest spot that could be judged, so an edge runs straight on.
-    judged = known | opened(differs) | (seen_through & grown(known, 2))
-    nearest = ndimage.distance_transform_edt(~judged, return_distances=False, return_indices=True)
-    fringe = known[*nearest] & (votes.alike > 0) & ~opened(differs) & ~seen_through
-    broad = opened(fringe)
-    fringe = broad | (grown(broad, 2) & (fringe | (votes.agree > 0)) & closed(broad | known, 2))
-    plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.unbuilt == 0) & _hull(known)
-    added = fringe | (plain & (votes.alike >= votes.unlike))
+    refuted = opened(differs) | (differs & measured)
+    nearest = ndimage.distance_transform_edt(~(known | refuted), return_distances=False, return_indices=True)
+    fringe = opened(known[*nearest] & (votes.alone > 0) & ~refuted)
+    fringe |= grown(fringe, 2) & closed(fringe | known, 2) & ~refuted
+    plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.hidden <= votes.plain)
+    added = fringe | (plain & (votes.alike > votes.unlike) & _hull(known))
 
     gap = ndimage.label(~(known | added))[0]
     sizes = np.bincount(gap.ravel())
@@ -157,14 +169,16 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     def share(flags: Array) -> Array:
         return np.bincount(gap.ravel(), flags.ravel()) / np.maximum(sizes, 1)
 
-    small = sizes < (_SMALL_HOLE * footprint_cells) ** 2
-    seen = (votes.agree + votes.unmatched + votes.plain + votes.alike + votes.unlike) > 0
-    # Paint of any colour may lie within a face, and so may a patch that something thin in front kept from matching.
-    fillable = (share(seen_through) < 0.1) & ((share(plain) > 0.5) | (small & (share(seen) > 0.5)))
+    # Paint of any colour may lie within a face, so long as more than a thread of the face runs round it.
+    broad = opened(known | added)
+    painted = (share(plain) > 0.5) & (share(ndimage.binary_fill_holes(closed(broad))) > 0.5)
+    # Something thin in front may have kept a small patch from matching.
+    small = (sizes < (_SMALL_HOLE * footprint_cells) ** 2) & (share(votes.hidden <= votes.agree + votes.unmatched) > 0.5)
+    fillable = (share(seen_through) < 0.1) & (painted | small)
     fillable[[0, gap[0, 0], gap[-1, -1]]] = False
     added |= fillable[gap]
     piece = ndimage.label(known | added)[0]
-    return added & np.isin(piece, piece[known])
+    return added & ~known & np.isin(piece, piece[known])
 
 
 def _solid(flags: Array, cell_m: float) -> Array:

@@ -11,6 +11,7 @@ from crackgis.geometry.camera import Camera, Lens
 
 _REDUCTION = 4  # so a face 10 cm wide spans a dozen pixels, even in photos at 2 mm a pixel
 _LEAST_SIDE_PX, _MOST_SIDE_PX = 320, 600
+_SKY_LEVEL, _SKY_BLUE_LEVELS = 232, 70
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Reduced:
 
     def grey(self) -> Array:
         return simplejpeg.decode_jpeg(self.jpeg, "GRAY")[..., 0]
+
+    def sky_coloured(self) -> Array:
+        """Flags, at half size, what is as blue as a clear sky, or as bright as a clouded one."""
+        half = simplejpeg.decode_jpeg(self.jpeg, min_height=self.size[1] // 2, min_width=self.size[0] // 2)
+        red, green, blue = (channel.astype(np.int16) for channel in cv2.split(half))
+        return ((blue > _SKY_LEVEL) & (blue + 10 > red)) | ((blue > red + _SKY_BLUE_LEVELS) & (green > red))
 
     def rgb(self) -> Array:
         return simplejpeg.decode_jpeg(self.jpeg)

@@ -13,11 +13,11 @@ import numpy as np
 from crackgis.arrays import Array, norm, remap, unit
 from crackgis.geometry.camera import Camera
 
-NEAR_PLANE = (-8, 8)  # the disparities of a short search
+_SHORT_SEARCH = 16  # disparities
 _WIDEST_RAD = np.radians(68)  # from square to the baseline; past it there is too little parallax
 _NODE_PX = 8  # the resampling is exact at nodes this far apart
-_WINDOW = (7, 7)
-_MOST_DISPARITIES = 256
+_WINDOW = np.array([1, 2, 2, 2, 1], np.float32) / 8  # over which a match is judged, at half size
+_MOST_DISPARITIES = 384
 _NOISE_LEVELS = 0.6  # what is left of a camera's noise in a preview
 
 
@@ -56,13 +56,10 @@ class StereoPair:
         x, y, z = np.moveaxis(rays @ self.axes.T.astype(np.float32), 2, 0)
         # Each ray's angle towards the neighbour, and the angle of its epipolar plane.
         self.angles = np.dstack([np.arcsin(x.clip(-1, 1)), np.arctan2(y, z)])
+        self._sines = [function(self.angles[..., k]) for k in (0, 1) for function in (np.sin, np.cos)]
         self.usable = (np.abs(self.angles[..., 0]) < _WIDEST_RAD) & (np.abs(self.angles[..., 1]) < _WIDEST_RAD)
 
-    def square_plane(self, points: Array) -> Array:
-        """Returns the plane through the middle of the points that needs no shear."""
-        return self.axes[2] / np.median((points - self.own.camera.centre) @ self.axes[2])
-
-    def disparities(self, plane: Array, points: Array) -> Array:
+    def _disparities(self, plane: Array, points: Array) -> Array:
         """Returns each world point's disparity against the plane."""
         x, y, z = ((points - self.own.camera.centre) @ self.axes.T).T
         stretch, shift = self._shear(plane, np.arctan2(y, z))
@@ -73,13 +70,41 @@ class StereoPair:
         """Returns how much wider the plane looks to the neighbour; it is negative from behind."""
         return float(self._shear(plane, np.zeros(1))[0])
 
-    def match(self, plane: Array, span: tuple[float, float], wanted: Array) -> tuple[Array, Array]:
-        """Returns each ray's range and its correlation. That is NaN outside the neighbour or the box of `wanted`."""
-        least = int(np.floor(span[0]))
-        count = min(16 * int(np.ceil((span[1] - least) / 16)), _MOST_DISPARITIES)
+    def near_plane(self, plane: Array, wanted: Array) -> tuple[Array, Array]:
+        """Returns each ray's range and its correlation, from a short search round a plane.
+
+        The correlation is NaN outside the neighbour's picture, and outside the box round the `wanted` rays.
+        """
+        corner, left, right = self._rectified(plane, -_SHORT_SEARCH // 2, _SHORT_SEARCH, wanted)
+        disparity, found = _searched(left, right, -_SHORT_SEARCH // 2, _SHORT_SEARCH)
+        return self._ranges(plane, corner, *_refined(left, right, disparity, found))
+
+    def at_any_range(self, nearest: Array, farthest: Array, wanted: Array) -> tuple[Array, Array]:
+        """Does the same from a search at half size between two sets of points, and a short one round its answer."""
+        plane = self.axes[2] / np.median((farthest - self.own.camera.centre) @ self.axes[2])
+        least, most = np.quantile(self._disparities(plane, farthest), 0.01), np.quantile(self._disparities(plane, nearest), 0.99)
+        least = 2 * int(max(least, -_MOST_DISPARITIES) // 2)
+        count = int(np.clip(32 * np.ceil((most - least) / 32), 32, _MOST_DISPARITIES))
+        corner, left, right = self._rectified(plane, least, count, wanted)
+        rough, found = _searched(_halved(left), _halved(right), least // 2, count // 2, speckle_px=20)
+        if not found.any():
+            return self._ranges(plane, corner, *_refined(left, right, np.zeros(left.shape, np.float32), left == 255))
+        # Where it found nothing, the nearest answer is the best guess.
+        nearest_found = cv2.distanceTransformWithLabels((~found).view(np.uint8), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+        rough = cv2.medianBlur(rough[found][nearest_found - 1], 5)
+        guess = cv2.resize(2 * cv2.blur(rough, (3, 3)), left.shape[::-1])
+        own = np.s_[:, max(least + count - _SHORT_SEARCH, 0) // 2 * 2 : left.shape[1] + min(least + _SHORT_SEARCH, 0) // 2 * 2]
+        warped = _shifted(right, guess)
+        rest, found = _searched(left[own], warped[own], -_SHORT_SEARCH // 2, _SHORT_SEARCH)
+        rest, correlation = _refined(left[own], warped[own], rest, found)
+        disparity = rest + _shifted(_halved(guess[own]), rest / 2)
+        return self._ranges(plane, corner + (own[1].start * self.step_rad, 0), disparity, correlation)
+
+    def _rectified(self, plane: Array, least: int, count: int, wanted: Array) -> tuple[Array, Array, Array]:
+        """Returns the angles of the first pixel, and both pictures resampled for a search of these disparities."""
         angles = self.angles[wanted]
         # The matcher gives nothing for the columns whose search would leave the picture.
-        spare = np.array([[max(least + count, 0), 0], [max(-least, 0), 0]]) + _WINDOW
+        spare = np.array([[max(least + count, 0), 0], [max(-least, 0), 0]]) + 4
         corner = np.array([column.min() for column in angles.T]) - spare[0] * self.step_rad
         far = np.array([column.max() for column in angles.T]) + spare[1] * self.step_rad
         columns, rows = ((far - corner) / self.step_rad / _NODE_PX).astype(int) + 3
@@ -90,17 +115,21 @@ class StereoPair:
         slope, round_baseline = np.tan(towards.clip(-1.5, 1.5)), round_baseline[:, None]
         stretch, shift = self._shear(plane, round_baseline)
         left = self._resampled(self.own, slope, round_baseline)
-        right = self._resampled(self.other, stretch * slope - shift, round_baseline)
-        disparity, correlation = _matched(left, right, least, count)
+        return corner, left, self._resampled(self.other, stretch * slope - shift, round_baseline)
 
-        where = (self.angles - corner.astype(np.float32)) / np.float32(self.step_rad)
+    def _ranges(self, plane: Array, corner: Array, disparity: Array, correlation: Array) -> tuple[Array, Array]:
+        """Looks up each ray in the half-size grids of disparity and correlation, and triangulates it."""
+        where = (self.angles - corner.astype(np.float32)) * np.float32(0.5 / self.step_rad) - np.float32(0.25)
         correlation = cv2.remap(correlation, where, None, cv2.INTER_NEAREST, None, cv2.BORDER_CONSTANT, np.nan)
-        own_rad = self.angles[..., 0]
-        stretch, shift = self._shear(plane, self.angles[..., 1])
-        seen_slope = stretch * np.tan(own_rad - remap(disparity, where, cv2.INTER_NEAREST) * self.step_rad) - shift
-        inverse = (np.sin(own_rad) - np.cos(own_rad) * seen_slope) / self.baseline_m
+        nearest, between = remap(disparity, where, cv2.INTER_NEAREST), remap(disparity, where)
+        disparity = np.where(np.abs(between - nearest) < 0.5, between, nearest)  # never across a jump
+        along, across, ahead = (self.baseline_m * self.axes @ plane).tolist()
+        sine, cosine, sine_round, cosine_round = self._sines
+        seen_slope = (1 - along) * np.tan(self.angles[..., 0] - disparity * self.step_rad)
+        inverse = (sine - cosine * (seen_slope - across * sine_round - ahead * cosine_round)) / self.baseline_m
         correlation[(inverse <= 0) & (correlation > 0)] = 0
-        return 1 / np.maximum(inverse, 1e-4), np.where(self.usable, correlation, np.nan)
+        correlation[~self.usable] = np.nan
+        return 1 / np.maximum(inverse, 1e-4), correlation
 
     def _shear(self, plane: Array, round_baseline_rad: Array) -> tuple[float, Array]:
         """On the plane, the neighbour's slope along the baseline is the photo's times the first, less the second."""
@@ -116,25 +145,39 @@ class StereoPair:
         return remap(grain.levels, where, border=cv2.BORDER_CONSTANT)
 
 
-def _matched(left: Array, right: Array, least: int, count: int) -> tuple[Array, Array]:
-    """Returns the disparity of each pixel on the left, and how well the two correlate there along the rows."""
-    matcher = cv2.StereoSGBM.create(least, count, 5, 300, 2400, 1, 63, 5, 0, 0, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
+def _searched(left: Array, right: Array, least: int, count: int, speckle_px: int = 0) -> tuple[Array, Array]:
+    """Returns the disparity of each pixel on the left by semi-global matching, and whether one was found."""
+    smoothness = 300, 2400  # the costs of a step of one pixel, and of any more
+    matcher = cv2.StereoSGBM.create(least, count, 5, *smoothness, 1, 63, 5, speckle_px, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     sixteenths = matcher.compute(left, right)
     found = sixteenths >= 16 * least
-    disparity = np.where(found, sixteenths, np.int16(8 * (2 * least + count))).astype(np.float32) / 16
+    return (sixteenths * found) * np.float32(1 / 16), found
+
+
+def _refined(left: Array, right: Array, disparity: Array, found: Array) -> tuple[Array, Array]:
+    """Returns, at half size, the disparity to a fraction of a pixel and the correlation along the rows there."""
     # An edge that runs along the rows looks alike at any range, so only change along them is evidence.
-    ours, theirs = (cv2.Sobel(levels, cv2.CV_32F, 1, 0, ksize=1, scale=0.5) for levels in (left, right))
-    rows, columns = left.shape
-    x, y = (
-        np.arange(columns, dtype=np.float32) - disparity,
-        np.arange(rows, dtype=np.float32)[:, None].repeat(columns, 1),
-    )
-    theirs, moved = (cv2.remap(picture, x, y, cv2.INTER_LINEAR) for picture in (theirs, right))
-    own_energy = cv2.blur(ours * ours, _WINDOW) + 1
-    correlation = cv2.blur(ours * theirs, _WINDOW) / np.sqrt(own_energy * (cv2.blur(theirs * theirs, _WINDOW) + 1))
+    moved = _shifted(right, disparity)
+    ours, theirs = (cv2.Sobel(levels, cv2.CV_32F, 1, 0, ksize=1, scale=0.5) for levels in (left, moved))
+
+    def local_mean(a: Array, b: Array) -> Array:
+        return cv2.sepFilter2D(_halved(cv2.multiply(a, b)), -1, _WINDOW, _WINDOW)
+
+    own_energy = local_mean(ours, ours) + 1
+    correlation = local_mean(ours, theirs) / np.sqrt(own_energy * (local_mean(theirs, theirs) + 1))
     # The matcher favours whole pixels. One Gauss-Newton step removes that.
-    step = cv2.blur(cv2.subtract(moved, left, dtype=cv2.CV_32F) * (ours + theirs), _WINDOW) / (2.6 * own_energy)
-    disparity += step.clip(-0.5, 0.5)
-    correlation[~found] = 0
-    correlation[cv2.erode(cv2.min(left, moved), np.ones((3, 3), np.uint8)) == 0] = np.nan
-    return disparity, correlation
+    step = local_mean(cv2.subtract(moved, left, dtype=cv2.CV_32F), ours + theirs) / (2.6 * own_energy)
+    corner, mean = disparity[::2, ::2], _halved(disparity)
+    correlation[~found[::2, ::2]] = 0
+    correlation[cv2.erode(cv2.min(left, moved), np.ones((4, 4), np.uint8), anchor=(1, 1))[::2, ::2] == 0] = np.nan
+    return np.where(np.abs(mean - corner) < 0.5, mean, corner) + step.clip(-0.5, 0.5), correlation
+
+
+def _halved(image: Array) -> Array:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def _shifted(image: Array, disparity: Array) -> Array:
+    rows, columns = disparity.shape
+    y = np.arange(rows, dtype=np.float32)[:, None].repeat(columns, axis=1)
+    return cv2.remap(image, np.arange(columns, dtype=np.float32) - disparity, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)

@@ -27,7 +27,7 @@ def depth_maps(placement: Placement, pictures: Mapping[int, Reduced], workers: W
 
     def match(i: int) -> DepthMap:
         others = [(cameras[j], partial(grain, j)) for j in neighbours[i]]
-        return depth_map(grain(i), ties.points[ties.point[rows_by_photo[i]]], others)
+        return depth_map(grain(i), pictures[i].sky_coloured(), ties.points[ties.point[rows_by_photo[i]]], others)
 
     def confirm(own: DepthMap, *others: DepthMap) -> DepthMap:
         return confirmed(own, others)

@@ -88,7 +88,7 @@ def overlaid(given: DepthMap, measured: DepthMap | None, is_mesh: bool) -> Depth
 def _drawn(surface: HeightModel | Mesh, shift_m: Array, camera: Camera) -> DepthMap:
     range_m = ranges_on(surface.triangles(camera) + shift_m, camera, surface.one_sided).clip(0, 6e4)
     nowhere = np.zeros(range_m.shape, bool)
-    return DepthMap(camera, range_m.astype(np.float16), nowhere, nowhere)
+    return DepthMap(camera, range_m.astype(np.float16), nowhere, nowhere, nowhere)
 
 
 def _compared(depth: DepthMap, known: Array) -> tuple[float, Array] | None:

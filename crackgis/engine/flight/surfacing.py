@@ -36,7 +36,7 @@ class SetAside:
 @dataclass(frozen=True)
 class Sorted:
     faces: list[Segment]
-    photos: list[list[int]]  # that show each face
+    photos: list[dict[int, float]]  # that show each face, with the share of their depth that is on it
     set_aside: SetAside
     backdrop: Segment | None = None  # the largest surface, where it is too far off to be searched
 
@@ -61,10 +61,10 @@ def sorted_segments(
         return Sorted([], [], SetAside())
     tasks = [task(showing, depth, previews[i].built, cloud, owner) for i, depth in depths.items()]
     showings = dict(zip(depths, workers.compute(_STAGE, tasks), strict=True))
-    found, photos = subjects(segments, showings), defaultdict(list)
+    found, photos = subjects(segments, showings), defaultdict[int, dict[int, float]](dict)
     for i, each in showings.items():
-        for n in each.segments.tolist():
-            photos[n].append(i)
+        for n, samples in zip(each.segments.tolist(), each.samples.tolist(), strict=True):
+            photos[n][i] = samples / each.samples.sum()
 
     def too_far(n: int) -> bool:
         return 1000 * segments[n].range_m * pixel_rad > COARSEST_SEARCHED_MM
@@ -84,8 +84,8 @@ def outlined(
     found: Sorted, depths: Mapping[int, DepthMap], previews: Mapping[int, Preview], exact: bool, workers: Workers
 ) -> list[Surface]:
     """Gives each face its outline. One in several pieces becomes as many faces."""
-    photos = found.photos + [[]] * (len(found.faces) - len(found.photos))
-    witnesses = [[Witness(depths[i], previews[i].picture, previews[i].built) for i in own] for own in photos]
+    photos = found.photos + [{}] * (len(found.faces) - len(found.photos))
+    witnesses = [[Witness(depths[i], previews[i].picture, previews[i].built, share) for i, share in own.items()] for own in photos]
     extents = workers.compute(_STAGE, [task(extent_of, *pair) for pair in zip(found.faces, witnesses, strict=True)])
     kept = [n for n, extent in enumerate(extents) if extent.flags.any()]
     reaches = [Reach(extents[n]) for n in kept]
