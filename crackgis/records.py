@@ -76,6 +76,7 @@ class Sighting:
     probability: Array  # (N,)
     chip_index: Array  # (N,) into `chips`
     chips: list[bytes]  # JPEG crops
+    tip: Array  # (N,) True where the picture shows the crack stopping; at any other end it only goes out of sight
     blur_px: float = 1.0
     scale_sigma: float = 0.0  # relative
 

@@ -1,17 +1,21 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 from skimage.morphology import thin
 
 import crackgis
 from crackgis.measurement.cracks import find_cracks
 from crackgis.measurement.graph import chains
 from crackgis.measurement.joints import without_joints
+from crackgis.measurement.sighting import NEIGHBOURS_PX, level_lift, sight, trace
 from crackgis.measurement.skeleton import skeleton_graph
 from crackgis.measurement.width import profile_widths
 from crackgis.records import Sighting
-from tests.helpers import drawn
+from crackgis.simulation.texture import concrete_albedo
+from tests.helpers import drawn, layer
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -38,8 +42,10 @@ def test_a_ring_has_its_circumference():
     [
         pytest.param([[(30, 150), (370, 150)], [(200, 150), (200, 50)]], [440], id="a branch is kept"),
         pytest.param([[(30, 150), (370, 150)], [(200, 150), (200, 142)]], [340], id="a spur is pruned"),
-        pytest.param([[(30, 150), (185, 150)], [(215, 150), (370, 150)]], [340], id="a gap is bridged"),
-        pytest.param([[(30, 150), (130, 150)], [(270, 150), (370, 150)]], [100, 100], id="a long gap is not"),
+        pytest.param([[(30, 150), (185, 150)], [(215, 150), (370, 150)]], [155, 155], id="a sound gap stays"),
+        pytest.param([[(30, 150), (195, 150)], [(205, 150), (370, 150)]], [340], id="a grain does not part it"),
+        pytest.param([[(30, 150), (370, 150)], [(200, 131), (200, 31)]], [340, 100], id="a near miss is no branch"),
+        pytest.param([[(30, 150), (130, 150)], [(270, 150), (370, 150)]], [100, 100], id="a long gap stays"),
         pytest.param([[(30, 130), (370, 130)], [(30, 160), (370, 160)]], [340, 340], id="neighbours stay apart"),
     ],
 )
@@ -85,7 +91,7 @@ def sighting(name, from_m, to_m, offset_m, width_mm, gsd_mm):
     edges = np.column_stack([np.arange(n - 1), np.arange(1, n)])
     on_slope = np.column_stack([u, offset_m * ones, u])  # of 45 degrees
     zeros = np.zeros(n, int)
-    return Sighting(name, on_slope, zeros, edges, width_mm * ones, ones, gsd_mm * ones, ones, zeros, [b""])
+    return Sighting(name, on_slope, zeros, edges, width_mm * ones, ones, gsd_mm * ones, ones, zeros, [b""], zeros > 0)
 
 
 def test_overlapping_views_are_one_crack_with_the_finest_views_width():
@@ -97,6 +103,90 @@ def test_overlapping_views_are_one_crack_with_the_finest_views_width():
     (crack,) = find_cracks(views)
     assert crack.length_m == pytest.approx(np.sqrt(2), rel=0.01)
     assert crack.width_mean_mm == pytest.approx(1.0, abs=0.02) and crack.n_views == 3
+
+
+LEFT, RIGHT, BETWEEN = [(30, 50), (165, 50)], [(235, 50), (370, 50)], [(165, 50), (200, 38), (235, 50)]
+STRIP = (100, 400)
+
+
+def on_concrete(rgb, seed):
+    rng = np.random.default_rng(seed)
+    grey = rgb[..., 0] * concrete_albedo(rng, rgb.shape[:2]) + rng.normal(0, 2, rgb.shape[:2])
+    return np.dstack([grey.clip(0, 255).astype(np.uint8)] * 3)
+
+
+def seen_in(name, shown, traced=None, lift=None, shift_m=(0, 0)):
+    """Returns what is measured of a picture of the `shown` lines, at 1 mm a pixel, if a model finds those `traced`."""
+    rgb, mask = drawn(shown, 2, STRIP)
+    skeleton = trace(*np.nonzero(drawn(traced, 2, STRIP)[1] if traced else mask))
+    lift = lift or level_lift(lambda xy: xy / 1000 + shift_m)
+    return sight(name, on_concrete(rgb, 0), skeleton, np.ones(len(skeleton.points)), lift)
+
+
+def lengths_mm(views, misregistration_m=0.0):
+    return sorted(1000 * crack.length_m for crack in find_cracks(views, misregistration_m))
+
+
+@pytest.mark.parametrize("gsd_mm", [0.5, 3])
+def test_a_gap_in_a_trace_is_closed_only_along_a_line_that_the_picture_shows(gsd_mm):
+    (apart, mask), hairline = drawn([LEFT, RIGHT], 2, STRIP), drawn([BETWEEN], 0.5, STRIP)[0]
+    half_way = drawn([BETWEEN[:2]], 2, STRIP)[0]
+    for seed in range(8):
+        for rgb in (apart, np.minimum(apart, half_way)):
+            assert len(crackgis.measure(on_concrete(rgb, seed), mask, gsd_mm)) == 2
+        (crack,) = crackgis.measure(on_concrete(np.minimum(apart, hairline), seed), mask, gsd_mm).itertuples()
+        assert crack.length_m == pytest.approx(0.344 * gsd_mm, rel=0.02)
+        assert crack.geometry.distance(shapely.Point(BETWEEN[1])) < 3
+
+
+def test_tips_in_different_views_stay_apart_and_cut_ends_are_hooked():
+    near = [(190, 50), (370, 50)]
+    tips = [seen_in("a", [LEFT, near], [LEFT]), seen_in("b", [LEFT, near], [near])]
+    assert lengths_mm(tips, 0.01) == pytest.approx([135, 180], abs=5)
+    whole = [[LEFT[0], near[1]]]
+    cut = [seen_in("a", whole, [LEFT]), seen_in("b", whole, [near])]
+    assert lengths_mm(cut, 0.01) == pytest.approx([340], abs=5)
+
+
+def test_one_view_that_shows_a_crack_unbroken_joins_what_another_parts():
+    broken = seen_in("a", [LEFT, [(190, 50), (370, 50)]])
+    assert len(lengths_mm([broken], 0.01)) == 2
+    assert lengths_mm([broken, seen_in("b", [[(30, 50), (370, 50)]])], 0.01) == pytest.approx([340], abs=5)
+
+
+def test_a_crack_runs_on_behind_a_cable_whose_points_are_cut_out():
+    seen = seen_in("a", [[(30, 50), (370, 50)], [(200, 5), (200, 95)]])
+    on_cable = np.abs(seen.points[:, 0] - 0.2) < 0.01
+    seen = replace(seen, edges=seen.edges[~on_cable[seen.edges].any(axis=1)], width_mm=seen.width_mm + 9 * on_cable)
+    (crack,) = find_cracks([seen])
+    assert crack.length_m == pytest.approx(0.34, abs=0.005) and crack.widths_mm.max() < 2.5
+
+
+@pytest.mark.parametrize(("stops_short_px", "count"), [(0, 1), (25, 2)])
+def test_a_crack_turns_a_corner_only_if_it_reaches_the_edge(stops_short_px, count):
+    def view(face, to_world):
+        def lift(pixels):
+            x, y = np.moveaxis(pixels + NEIGHBOURS_PX, 2, 0) / 1000
+            on_face = pixels[:, 0] <= 300
+            return np.where(on_face, face, -1), np.where(on_face[:, None], np.stack(to_world(0.3 - x, y), 2), np.nan)
+
+        return seen_in(str(face), [[(100, 50), (300 - stops_short_px, 50)]], lift=lift)
+
+    deck, wall = view(0, lambda back, y: (back, y, 0 * y)), view(1, lambda back, y: (0 * y, y + 0.02, -back))
+    assert len(find_cracks([deck, wall])) == count
+
+
+def test_close_parallel_cracks_stay_two_when_views_are_out_of_register():
+    upper, lower = [(30, 25), (370, 25)], [(30, 75), (370, 75)]
+    first = seen_in("a", [upper, lower], [upper, [(30, 75), (150, 75)]])
+    second = seen_in("b", [upper, lower], shift_m=(0, -0.015))
+    assert lengths_mm([first, second], 0.04) == pytest.approx([340, 340], rel=0.05)
+
+
+def test_two_cracks_in_line_are_not_merged_in_a_coarse_flight(data, tmp_path):
+    crackgis.map_survey(data / "faults/false_merge/photos", tmp_path / "deck.gpkg")
+    lengths_m = layer(tmp_path / "deck.gpkg").length_m
+    assert len(lengths_m) == 12 and lengths_m.sum() == pytest.approx(7.04, rel=0.03)
 
 
 @pytest.mark.parametrize("structure", ["BridgeS", "Indoors"])

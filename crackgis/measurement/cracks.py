@@ -1,14 +1,15 @@
 """From every image's sightings to finished cracks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, connected_labels, line_length, resample, smooth_line, stations
-from crackgis.measurement.graph import SPUR_PX, bridge_gaps, chains, prune
-from crackgis.measurement.merging import merge
+from crackgis.measurement.graph import SPUR_PX, chains, prune
+from crackgis.measurement.merging import join_out_of_sight, merge
 from crackgis.measurement.width import RESOLVED_FROM_PX, sigma_px
 from crackgis.records import Crack, Sighting
 from crackgis.views.coverage import SHARP_PX
@@ -17,7 +18,6 @@ STRETCH_M = 0.02  # widths are averaged over this length
 RAGGEDNESS_M = 0.002  # the sigma of the smoothing that length is measured after
 _STAIRCASE_PX = 2.0  # and its least value, which irons out the pixel grid
 _SAME_LINE_PX = 4.0
-_CORNER_GAP_M = 0.06  # two faces may be flown apart, each with its own RTK error
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def find_cracks(sightings: Sequence[Sighting], misregistration_m: float = 0.0, s
 
     `misregistration_m` is how far apart two images may put one spot.
     """
+    sightings = [_without_loose_points(seen) for seen in sightings if len(seen.edges)]
     if not sightings:
         return []
     sightings = sorted(sightings, key=lambda seen: round(4 * np.log(np.median(seen.gsd_mm))))  # finest first
@@ -59,7 +60,10 @@ def find_cracks(sightings: Sequence[Sighting], misregistration_m: float = 0.0, s
     tolerances_m = [max(_SAME_LINE_PX * float(np.median(seen.gsd_mm)) / 1000, misregistration_m) for seen in sightings]
     tolerance_m = np.array(tolerances_m)[image]
     points, edges = merge(sightings, tolerances_m)
-    edges = bridge_gaps(points, edges, pixel_m, samples.face, misregistration_m, _CORNER_GAP_M + 2 * misregistration_m)
+    tips = points[np.concatenate([seen.tip for seen in sightings])]
+    # The end that is drawn may be one image's border, where another shows the tip.
+    stops = KDTree(tips).query(points, distance_upper_bound=2 * tolerance_m.max())[0] <= 2 * tolerance_m
+    edges = join_out_of_sight(points, edges, stops, image, samples.face, pixel_m, misregistration_m)
     edges = prune(points, edges, np.maximum(SPUR_PX * pixel_m, 2 * tolerance_m) + samples.width_mm / 1000)
 
     piece = connected_labels(len(points), edges)
@@ -86,6 +90,15 @@ def find_cracks(sightings: Sequence[Sighting], misregistration_m: float = 0.0, s
         )
         if len(own)
     ]
+
+
+def _without_loose_points(seen: Sighting) -> Sighting:
+    """Drops the points whose edges were taken away. They are no crack, and must not add to a width or a view."""
+    kept, edges = np.unique(seen.edges, return_inverse=True)
+    changes: dict[str, Any] = {
+        name: values[kept] for name, values in vars(seen).items() if isinstance(values, np.ndarray) and name != "edges"
+    }
+    return replace(seen, edges=edges.reshape(-1, 2), **changes)
 
 
 def _smoothed(line: Array, pixel_m: float) -> Array:

@@ -1,4 +1,7 @@
-"""Centrelines as a graph of (N, D) points and (E, 2) edges, and the repairs that make one crack one piece."""
+"""Centrelines as a graph of (N, D) points and (E, 2) edges, with its runs, pieces, free ends and gaps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -7,10 +10,8 @@ from scipy.spatial import KDTree
 from crackgis.arrays import Array, connected_labels, line_length, norm, stations, unit
 
 SPUR_PX = 12.0
-ANY_DIRECTION_GAP_PX = 8.0
-SIDE_GAP_PX = 20.0
-END_TO_END_GAP_PX = 80.0
 _HEADING_OVER_PX = 20.0
+_AHEAD_COSINE = 0.7
 
 
 def degrees(count: int, edges: Array) -> Array:
@@ -65,46 +66,89 @@ def prune(points: Array, edges: Array, spur_length: Array) -> Array:
         edges = chain_edges(kept)
 
 
-def bridge_gaps(points: Array, edges: Array, pixel_size: Array, face: Array, slack: float, corner_gap: float) -> Array:
-    """Links free ends to other pieces that they point at. `slack` is how far two images may disagree.
+class Pieces:
+    """A graph's connected pieces, and which of them have been joined since."""
 
-    Two ends on different faces are one crack going round a corner if they are within `corner_gap`.
-    A long gap needs two ends that face each other, on pieces much longer than the gap.
-    """
-    degree = degrees(len(points), edges)
-    piece = connected_labels(len(points), edges)
-    piece_length = np.bincount(piece[edges[:, 0]], norm(points[edges[:, 0]] - points[edges[:, 1]]), len(points))
-    heading = np.zeros_like(points)
-    for run in chains(len(points), edges):
-        for inward in (run, run[::-1]):
-            if degree[inward[0]] == 1:
-                behind = np.searchsorted(stations(points[inward[:64]]), _HEADING_OVER_PX * pixel_size[inward[0]])
-                heading[inward[0]] = unit(points[inward[0]] - points[inward[min(behind, len(inward) - 1)]])
-    ends, live = np.flatnonzero(degree == 1), np.flatnonzero(degree)
-    if not len(ends):
-        return edges
+    def __init__(self, points: Array, edges: Array) -> None:
+        self.points, self.live = points, np.flatnonzero(degrees(len(points), edges))
+        self.label = connected_labels(len(points), edges)
+        self._lengths = np.bincount(self.label[edges[:, 0]], norm(points[edges[:, 0]] - points[edges[:, 1]]))
+        self._sets = DisjointSet(np.unique(self.label[self.live]).tolist())
+        self._linked: set[int] = set()
+        self.count = len(self._sets)
 
-    reach = np.maximum(END_TO_END_GAP_PX * pixel_size[ends] + 2 * slack, corner_gap)
-    nearby = KDTree(points[live]).query_ball_point(points[ends], reach)
-    end, target = np.repeat(ends, [len(found) for found in nearby]), live[np.concatenate(nearby)]
-    apart = piece[end] != piece[target]
-    end, target = end[apart], target[apart]
-    gap = points[target] - points[end]
-    gap_px = np.maximum(norm(gap) - 2 * slack, 0) / pixel_size[end]
-    ahead, facing = (unit(gap) * heading[end]).sum(axis=1), -(unit(gap) * heading[target]).sum(axis=1)
-    shorter = np.minimum(piece_length[piece[end]], piece_length[piece[target]])
-    allowed = (
-        (gap_px <= ANY_DIRECTION_GAP_PX)
-        | ((gap_px <= SIDE_GAP_PX) & (ahead > 0.7))
-        | ((np.minimum(ahead, facing) > 0.7) & (norm(gap) <= 0.7 * shorter))
-        | ((face[end] != face[target]) & (degree[target] == 1) & (norm(gap) <= corner_gap))
-    )
-    cost = norm(gap) * (3 - ahead - 0.5 * facing)
-    order = np.flatnonzero(allowed)[np.argsort(cost[allowed], kind="stable")]
-    joined, bridges = DisjointSet(np.unique(piece[live]).tolist()), []
-    used: set[int] = set()
-    for a, b in zip(end[order].tolist(), target[order].tolist(), strict=True):
-        if a not in used and joined.merge(int(piece[a]), int(piece[b])):
-            used.update((a, b))
-            bridges.append((a, b))
-    return np.concatenate([edges, np.array(bridges, int).reshape(-1, 2)])
+    def length_at(self, index: Array) -> Array:
+        return self._lengths[self.label[index]]
+
+    def nearest(self, point: int, count: int) -> Array:
+        """Returns so many of its own piece's points, with repeats if the piece is smaller."""
+        own = self.points[self.label == self.label[point]]
+        return own[np.resize(np.argsort(norm(own - self.points[point])), count)]
+
+    def joined(self, a: int, b: int) -> bool:
+        return self._sets.connected(int(self.label[a]), int(self.label[b]))
+
+    def linked(self, point: int) -> bool:
+        return point in self._linked
+
+    def join(self, a: int, b: int) -> bool:
+        """Links two points, and returns whether their pieces were apart until now."""
+        if apart := self._sets.merge(int(self.label[a]), int(self.label[b])):
+            self._linked.update((a, b))
+        return apart
+
+
+@dataclass(frozen=True)
+class FreeEnds:
+    index: Array
+    behind: Array  # (N,) for a free end, the point a little way back along its run; for any other point, itself
+    heading: Array  # (N, D) zero but at the free ends
+
+    @classmethod
+    def of(cls, points: Array, runs: list[Array], pixel_size: Array) -> "FreeEnds":
+        degree, behind = degrees(len(points), chain_edges(runs)), np.arange(len(points))
+        for run in runs:
+            for inward in (run, run[::-1]):
+                if degree[inward[0]] == 1:
+                    back = np.searchsorted(stations(points[inward[:64]]), _HEADING_OVER_PX * pixel_size[inward[0]])
+                    behind[inward[0]] = inward[min(back, len(inward) - 1)]
+        return cls(np.flatnonzero(degree == 1), behind, unit(points - points[behind]))
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Pairs of a free end and a point of another piece."""
+
+    end: Array
+    target: Array
+    length: Array
+    target_is_end: Array
+    ahead: Array  # the end points at the target
+    face_to_face: Array  # and the target is an end that points back
+    cost: Array
+
+    @classmethod
+    def ahead_of(cls, ends: FreeEnds, pieces: Pieces, reach: Array) -> "Gaps":
+        """Finds all pairs within each end's reach."""
+        points = pieces.points
+        nearby = KDTree(points[pieces.live]).query_ball_point(points[ends.index], reach)
+        end = np.repeat(ends.index, [len(found) for found in nearby])
+        target = pieces.live[np.concatenate([np.empty(0, int), *nearby])]
+        apart = pieces.label[end] != pieces.label[target]
+        end, target = end[apart], target[apart]
+        gap = points[target] - points[end]
+        ahead, facing = (unit(gap) * ends.heading[end]).sum(axis=1), -(unit(gap) * ends.heading[target]).sum(axis=1)
+        face_to_face, cost = np.minimum(ahead, facing) > _AHEAD_COSINE, norm(gap) * (3 - ahead - 0.5 * facing)
+        return cls(end, target, norm(gap), ends.behind[target] != target, ahead > _AHEAD_COSINE, face_to_face, cost)
+
+    def best_first(self, allowed: Array, pieces: Pieces) -> Iterator[tuple[int, int]]:
+        """Yields each end's best way to each piece. An end that is linked meanwhile is not offered again."""
+        order = np.flatnonzero(allowed)[np.argsort(self.cost[allowed], kind="stable")]
+        ways = np.column_stack([self.end, pieces.label[self.target], self.target_is_end])[order]
+        tried = set()
+        for i in order[np.sort(np.unique(ways, axis=0, return_index=True)[1])].tolist():
+            end, target = int(self.end[i]), int(self.target[i])
+            taken = pieces.linked(end) or (self.target_is_end[i] and pieces.linked(target))
+            if not taken and (target, end) not in tried and not pieces.joined(end, target):
+                tried.add((end, target))
+                yield end, target

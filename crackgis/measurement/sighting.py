@@ -8,7 +8,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from crackgis.arrays import Array, connected_labels, norm, smooth_line, stations, tangents
-from crackgis.measurement.graph import SPUR_PX, chain_edges, chains, degrees, prune
+from crackgis.measurement.gaps import ONWARD_PX, close_gaps, stops_at
+from crackgis.measurement.graph import SPUR_PX, FreeEnds, chain_edges, chains, degrees, prune
 from crackgis.measurement.skeleton import Skeleton, skeleton_graph
 from crackgis.measurement.width import widths_px
 from crackgis.records import Sighting
@@ -45,7 +46,11 @@ def trace(rows: Array, columns: Array) -> Skeleton:
 
 
 def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift: Lift) -> Sighting | None:
-    """Measures a traced graph along its whole length and lifts it. None where there is nothing."""
+    """Measures a traced graph along its whole length and lifts it. None where there is nothing.
+
+    Gaps in it are closed where the picture shows the crack running on.
+    """
+    skeleton, probability = close_gaps(skeleton, probability, rgb, lambda pixels: _pixel_m(lift(pixels)[1]))
     points, edges = skeleton.points, skeleton.edges
     runs = chains(len(points), edges)
     if not runs:
@@ -72,27 +77,46 @@ def sight(source: str, rgb: Array, skeleton: Skeleton, probability: Array, lift:
             if degree[end] > 2:
                 weight[run[away < 6 + 1.5 * max(width_px[end], width_px[run].max())]] = 1e-3
 
-    face, (world, world_x, world_y) = lift(points)
+    edges = chain_edges(runs)
+    ends = FreeEnds.of(points, runs, np.ones(len(points)))
+    face, lifted, in_sight = _lifted(lift, points, ends)
+    world, world_x, world_y = lifted
+    tip = np.zeros(len(points), bool)
+    if len(at := ends.index[in_sight]):
+        tip[at] = stops_at(rgb, points[at], points[ends.behind[at]], skeleton.thickness_px[kept][ends.behind[at]])
     # On the surface a pixel is a parallelogram. Its height over the crack's direction scales the width.
     step_x, step_y = world_x - world, world_y - world
     gsd_mm = 1000 * norm(np.cross(step_x, step_y)) / norm(step_x * along[:, :1] + step_y * along[:, 1:]).clip(1e-12)
     on_face = gsd_mm > 0  # NaN where a ray misses
-    edges = chain_edges(runs)
     # Where one face hides another, neighbouring pixels are far apart.
-    reach_m = _LONGEST_STEP_PX * np.maximum(norm(step_x), norm(step_y))[edges].max(axis=1)
+    reach_m = _LONGEST_STEP_PX * _pixel_m(lifted)[edges].max(axis=1)
     edges = edges[on_face[edges].all(axis=1) & (norm(world[edges[:, 0]] - world[edges[:, 1]]) < reach_m)]
     on_face = np.isin(np.arange(len(points)), edges)
     edges = (np.cumsum(on_face) - 1)[edges]
     if not len(edges):
         return None
-    points, world, face, width_mm, weight, gsd_mm, probability = (
-        values[on_face] for values in (points, world, face, width_px * gsd_mm, weight, gsd_mm, probability)
+    points, world, face, width_mm, weight, gsd_mm, probability, tip = (
+        values[on_face] for values in (points, world, face, width_px * gsd_mm, weight, gsd_mm, probability, tip)
     )
     piece = connected_labels(len(points), edges)
     by_width = np.lexsort((width_mm * weight, piece))
     widest = by_width[np.cumsum(np.bincount(piece)) - 1]
     chips = [_chip(rgb, point) for point in points[widest]]
-    return Sighting(source, world, face, edges, width_mm, weight, gsd_mm, probability, piece, chips)
+    return Sighting(source, world, face, edges, width_mm, weight, gsd_mm, probability, piece, chips, tip)
+
+
+def _pixel_m(world: Array) -> Array:
+    """Returns the longer side of each lifted pixel."""
+    return norm(world[1:] - world[0]).max(axis=0)
+
+
+def _lifted(lift: Lift, points: Array, ends: FreeEnds) -> tuple[Array, Array, Array]:
+    """Returns what `lift` does, and at which free ends the same face stays in sight for a little way ahead."""
+    count, at = len(points), ends.index
+    face, world = lift(np.vstack([points, points[at] + ONWARD_PX[-1] * ends.heading[at]]))
+    pixel_m = _pixel_m(world[:, at])
+    unbroken = norm(world[0, count:] - world[0, at]) <= 2 * ONWARD_PX[-1] * pixel_m
+    return face[:count], world[:, :count], unbroken & (face[count:] == face[at])
 
 
 def _without_overshoot(run: Array, width_px: Array, free_ends: Array) -> Array:
