@@ -12,12 +12,13 @@ from crackgis.measurement.graph import chain_edges, chains
 from crackgis.records import Sighting
 
 NARROWEST_TESTED_PX = 0.6  # a second view cannot be trusted to show a finer line
-_FEWEST_POINTS = 8
+_FEWEST_POINTS = 5
 _SAME_LINE_PX = 3.0
 _SMOOTH_PX = 0.45  # a line that strays less than this from its course could slide along itself unnoticed
 _STRETCH_POINTS = 14
 _GONE = 0.3  # of the dip that a crack of its width makes
 _DIP_PER_WIDTH = 0.75
+_STAND_OFF = 0.08  # of the range
 _MOSTLY = 0.6
 
 
@@ -29,7 +30,7 @@ class Trace:
     rows: Array
     points: Array
     face: int
-    width_mm: float
+    width_mm: Array
 
 
 def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> Iterator[Trace]:
@@ -48,7 +49,7 @@ def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> 
             line = seen.points[run]
             smooth = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8))) < _SMOOTH_PX * pixel_m
             if repeated[run].mean() < _MOSTLY or smooth:
-                yield Trace(k, run, line, int(np.median(seen.face[run])), float(np.median(seen.width_mm[run])))
+                yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
 
 def still_there(
@@ -62,14 +63,15 @@ def still_there(
     verdict = np.zeros(len(pixels), np.int8)
     clear = clear & (camera.inset_px(pixels) > 20)
     pixel_m = norm(trace.points - camera.centre) / camera.lens.fx
-    # Where it would be if it stood a twentieth of the range in front of the face.
-    parallax_px = camera.project(trace.points + 0.05 * (first_centre - trace.points)) - pixels
+    # Where it would be if it stood a little in front of the face.
+    parallax_px = camera.project(trace.points + _STAND_OFF * (first_centre - trace.points)) - pixels
     for rows in np.array_split(np.arange(len(pixels)), max(len(pixels) // _STRETCH_POINTS, 1)):
-        if not clear[rows].all():
+        if clear[rows].sum() < _FEWEST_POINTS:
             continue
+        rows = rows[clear[rows]]
         across = quarter_turn(tangents(smooth_line(pixels[rows], 2)))
         along_m = norm(trace.points[rows[-1]] - trace.points[rows[0]])
-        width_px = trace.width_mm / 1000 / pixel_m[rows].mean()
+        width_px = float(np.median(trace.width_mm[rows])) / 1000 / pixel_m[rows].mean()
         slack_px = max(2.0, misregistration_m / pixel_m[rows].mean() / 2)
         moved_px = np.abs((parallax_px[rows] * across).sum(axis=1)).mean()
         if width_px < NARROWEST_TESTED_PX or not along_m or not moved_px > slack_px + width_px / 2 + 1:
@@ -108,11 +110,20 @@ def without_contradicted(seen: Sighting, verdicts: Sequence[tuple[Trace, Array]]
 
     whole = {label: contradicted(np.flatnonzero(piece == label)) for label in np.unique(piece[against > 0]).tolist()}
     kept = [
-        run
+        _trimmed(run, against[run] > in_favour[run], in_favour[run] > 0)
         for run in runs
         if not contradicted(run) and not (whole.get(int(piece[run[0]])) and in_favour[run].sum() < len(run) / 2)
     ]
-    return with_edges(seen, chain_edges(kept)) if kept else None
+    return with_edges(seen, edges) if len(edges := chain_edges(kept)) else None
+
+
+def _trimmed(run: Array, gone: Array, there: Array) -> Array:
+    """Cuts off a long end that is contradicted, as where a crack runs on into a cable that crosses it."""
+    if not there.any():
+        return run
+    first, last = np.flatnonzero(there)[[0, -1]].tolist()
+    start = first if gone[:first].sum() >= 2 * _STRETCH_POINTS else 0
+    return run[start : last + 1 if gone[last:].sum() >= 2 * _STRETCH_POINTS else None]
 
 
 def with_edges(seen: Sighting, edges: Array) -> Sighting:

@@ -54,13 +54,8 @@ class EdgeFinder:
         if k not in self.pictures:
             if len(self.pictures) > 40:
                 self.pictures.clear()
-            picture, camera = self.witnesses[k].picture, self.witnesses[k].depth.camera
-            self.pictures[k] = (
-                Camera(camera.lens.resized(*picture.size), camera.rotation, camera.centre),
-                picture.grey().astype(np.float32),
-            )
-        camera, grey = self.pictures[k]
-        return camera, grey
+            self.pictures[k] = self.witnesses[k].camera, self.witnesses[k].picture.grey().astype(np.float32)
+        return self.pictures[k]
 
 
 def _best_line(change: Array, shares: Array) -> Array:

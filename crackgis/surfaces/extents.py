@@ -1,13 +1,15 @@
 """How far a face reaches: over its surfels, and on across what has no depth, as far as the photos allow."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
 from crackgis.arrays import Array, closed, grown, norm, opened
+from crackgis.surfaces.consistency import likeness
+from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
 from crackgis.geometry.face import Face
 from crackgis.surfaces.depth import SAME_RANGE, DepthMap
@@ -21,10 +23,11 @@ _COARSER = 3  # the photos are asked about cells of so many surfels a side
 _FRINGE = 0.5  # of a picture's long side: how far a face is carried on into what only one photo shows
 _LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
 _SMALL_HOLE = 0.1  # of a picture's long side
+_FEWEST_OPEN = 6
+_ALIKE_ALONE, _ALIKE_NEARBY = 0.3, 0.42  # correlations: of a cell, and of those round it
 _FEW_CELLS = 3000
 _FAIR_COSINE = np.cos(np.radians(58))
 _LITTLE_ELSE = 0.5  # of a photo's depth map
-_SEEN_THROUGH = 0.5  # photos that see through a spot, for each that confirms it
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Witness:
     picture: Reduced
     built: Array | None  # the structure filter's flags
     share: float  # of its depth map that is on the face
+
+    @property
+    def camera(self) -> Camera:
+        """Its camera in the picture's pixels."""
+        return replace(self.depth.camera, lens=self.depth.camera.lens.resized(*self.picture.size))
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,8 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
     face, size_m = segment.face, segment.surfel_m
     uv, sizes_m = segment.uv, segment.surfels.size_m
     footprint_m = segment.range_m * max((each.depth.camera.lens.field for each in witnesses), default=0)
-    # A narrow face is not carried on for far, since its direction is less sure.
-    margin_m = min(_FRINGE * footprint_m, 1.5 * float(np.ptp(uv, axis=0).min())) * (not face.freeform) + 4 * size_m
+    # A narrow face is carried on mostly along its length.
+    margin_m = np.minimum(_FRINGE * footprint_m, 1.5 * np.ptp(uv, axis=0)) * (not face.freeform) + 4 * size_m
     limits = np.array([uv.min(axis=0) - margin_m, uv.max(axis=0) + margin_m])
     if face.radius_m is not None:  # it runs a little past its cut on both sides, so that the cut is no edge
         around = np.array([2 * np.pi * abs(face.radius_m), 0])
@@ -79,13 +87,12 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
     flags = _stamped(cells, uv, sizes_m)
     if witnesses and flags.any():
         known = cv2.resize(flags * np.float32(1), coarse.shape[::-1], interpolation=cv2.INTER_AREA) > 0.5
-        # Every cell of a small face is checked, since it may be a tangle of twigs that the photos see through.
-        asked = (grown(known, int(margin_m / coarse.size_m)) | _hull(known)) & ~(known & (known.sum() > _FEW_CELLS))
-        votes = _votes(face, coarse, known, asked, witnesses)
-        airy = known & (votes.through > _SEEN_THROUGH * votes.agree)
-        if airy.sum() > 0.5 * known.sum():
-            return Extent(segment, cells, np.zeros_like(flags))
-        added = _allowed(known, votes, footprint_m / coarse.size_m).repeat(_COARSER, 0).repeat(_COARSER, 1)
+        around = cv2.dilate(known.view(np.uint8), np.ones(2 * (margin_m[::-1] / coarse.size_m).astype(int) + 1)) > 0
+        asked = (around | _hull(known)) & ~known
+        votes, undecided = _votes(face, coarse, known, asked, witnesses)
+        added = _consistent(face, coarse, known, votes, zip(witnesses, undecided, strict=True))
+        added |= _allowed(known | added, votes, footprint_m / coarse.size_m)
+        added = added.repeat(_COARSER, 0).repeat(_COARSER, 1)
         flags |= added | (closed(flags | added, 2) & grown(added, 3))
     return Extent(segment, cells, _solid(flags, cells.size_m))
 
@@ -109,7 +116,9 @@ def _hull(flags: Array) -> Array:
     return canvas > 0
 
 
-def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]) -> _Votes:
+def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]) -> tuple[_Votes, list[Array]]:
+    """Also returns, for each photo, the flat indices of the cells that it may show and has no depth for."""
+    undecided = [np.empty(0, int)] * len(witnesses)
     counts = np.zeros((8, *cells.shape), np.int16)
     border = known & grown(~known, 2)  # where the face's own look is sampled
     places = np.argwhere(asked | border)
@@ -117,7 +126,7 @@ def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequ
     number[*places.T] = np.arange(len(places))
     uv = cells.to_uv(places[:, ::-1] + 0.5)
     world, normals = face.to_world(uv), face.outward(uv)
-    for witness in witnesses:
+    for k, witness in enumerate(witnesses):
         depth, rows = witness.depth, number
         if len(places) > _FEW_CELLS:
             if (bounds := footprint_bounds(depth.camera, face)) is None:
@@ -139,7 +148,30 @@ def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequ
         measured = agree, (ratio > 1 + 2 * SAME_RANGE) | depth.sky[pixel], ratio < 1 - 2 * SAME_RANGE
         guessed = (unknown & each for each in (depth.unmatched[pixel], depth.plain[pixel], alike, unlike, alone))
         counts[:, *places[rows].T] += np.array([*measured, *guessed])
-    return _Votes(*counts)
+        undecided[k] = places[rows[unknown | (agree & ~on_face)]] @ (cells.shape[1], 1)
+    return _Votes(*counts), undecided
+
+
+def _consistent(face: Face, cells: Cells, known: Array, votes: _Votes, shown: Iterable[tuple[Witness, Array]]) -> Array:
+    """Finds the cells, joined to the known ones, in which two photos laid on the face look alike."""
+    shown = list(shown)
+    views = np.bincount(np.concatenate([own for _, own in shown]), minlength=known.size).reshape(known.shape)
+    open_cells = (views >= 2) & (votes.through <= votes.agree) & (votes.plain < views) & (votes.hidden <= 2 * views)
+    open_cells = _joined_to(known, open_cells | (votes.agree > 0)) & open_cells
+    if open_cells.sum() < _FEWEST_OPEN:
+        return np.zeros_like(known)
+    number = (np.cumsum(open_cells) - 1) * open_cells.ravel() - ~open_cells.ravel()
+    rows = ((witness, number[own][number[own] >= 0]) for witness, own in shown)
+    score = np.zeros(known.shape, np.float32)
+    pictures = ((witness.camera, witness.picture.grey(), own) for witness, own in rows if len(own) >= 3)
+    score[open_cells] = likeness(face, cells.centres_uv(open_cells), cells.size_m, pictures)
+    nearby = cv2.blur(score, (3, 3)) / (cv2.blur(open_cells.astype(np.float32), (3, 3)) + 1e-6)
+    return _joined_to(known, open_cells & (score > _ALIKE_ALONE) & (nearby > _ALIKE_NEARBY))
+
+
+def _joined_to(known: Array, added: Array) -> Array:
+    piece = ndimage.label(known | added)[0]
+    return added & ~known & np.isin(piece, piece[known])
 
 
 def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
@@ -177,8 +209,7 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     fillable = (share(seen_through) < 0.1) & (painted | small)
     fillable[[0, gap[0, 0], gap[-1, -1]]] = False
     added |= fillable[gap]
-    piece = ndimage.label(known | added)[0]
-    return added & ~known & np.isin(piece, piece[known])
+    return _joined_to(known, added)
 
 
 def _solid(flags: Array, cell_m: float) -> Array:

@@ -121,13 +121,13 @@ class Surfels:
 def _normals(offsets: Array, range_m: Array) -> Array:
     """Returns each pixel's outward normal, from the steps to its neighbours that cross no jump in range."""
     tangents = []
-    for ahead, behind, middle in (
-        (np.s_[:, 2:], np.s_[:, :-2], np.s_[:, 1:-1]),
-        (np.s_[2:], np.s_[:-2], np.s_[1:-1]),
+    for ahead, behind, middle, sideways in (
+        (np.s_[:, 2:], np.s_[:, :-2], np.s_[:, 1:-1], (1, 3)),
+        (np.s_[2:], np.s_[:-2], np.s_[1:-1], (3, 1)),
     ):
         smooth = np.abs(range_m[ahead] - range_m[behind]) < _JUMP * range_m[middle]
         steps = np.zeros_like(offsets)
         np.subtract(offsets[ahead], offsets[behind], out=steps[middle], where=smooth[..., None])
-        tangents.append(cv2.blur(steps, (3, 3)))
+        tangents.append(cv2.blur(steps, sideways))
     normals = np.cross(tangents[1], tangents[0])
     return normals / (norm(normals)[..., None] + np.float32(1e-20))

@@ -16,7 +16,9 @@ _RELIEF = 0.02  # of the range: a lesser step, such as a recessed panel, is reli
 _HIGHEST_RELIEF_M = 0.06
 _SMOOTH = 0.0015  # of the range: the scatter about a shape that is only the error of depth
 _BROAD_SURFELS = 1500  # a plane of so many is a face, however rough
-_ROUGH_RAD = np.radians(11)  # the median turn of the normals on a smaller one that is only part of a carving
+_ROUGH_RAD = np.radians(7)  # on a smaller one, a quarter of the normals may turn by more
+_CORE = np.cos(np.radians(15))
+_FEWEST_FITTED = 30
 _CREASE = np.cos(np.radians(12))  # neighbours that meet at less are one sheet
 _GENTLE = np.cos(np.radians(22))  # how far a sheet may turn from its plane
 _PLAIN_GAP = 0.6  # of the range, between pieces of one plane
@@ -62,31 +64,33 @@ def segmented(cloud: Surfels, exact: bool = False) -> tuple[list[Segment], Array
     return [segment for segment, _ in found], owner
 
 
-def shaped(base: Face, surfels: Surfels, exact: bool, smooth: bool = False) -> Segment:
+def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
     """Fits a shape of the base's kind, with as much relief as the surfels need."""
     segment = Segment(base, surfels)
-    points, range_m = surfels.points, segment.range_m
-    if smooth:
-        return Segment(with_relief(flat_face(points, base.axes[2]), points, range_m), surfels)
+    # A spot seen from far off as well as from near is known by the near photos.
+    near = surfels[surfels.size_m <= 1.5 * segment.surfel_m]
+    points, range_m, surfel_m = near.points, segment.range_m, segment.surfel_m
     if base.freeform:
-        face = with_relief(replace(flat_face(points, base.axes[2]), freeform=True), points, range_m)
-        return Segment(
-            with_fine_relief(face, points, segment.surfel_m * (1 if exact else 1.5), 4 if exact else 2), surfels
-        )
+        face = with_relief(replace(flat_face(points, base.axes[2]), freeform=True), surfels.points, range_m)
+        step_m, rounds = (surfel_m, 4) if exact else (1.5 * surfel_m, 2)
+        return Segment(with_fine_relief(face, surfels.points, step_m, rounds), surfels)
     # Along an edge the surfels are mixed with the next face's, and would round this one off.
-    alike = np.einsum("ij,ij->i", base.over(points)[1], surfels.normals)
-    core = points[alike >= min(np.cos(np.radians(15)), np.median(alike))]
-    if base.radius_m is None:
-        base = fit_plane(core[thinned(len(core), 20_000)], base.axes[2]) if len(core) > 30 else base
+    alike = np.einsum("ij,ij->i", base.over(surfels.points)[1], surfels.normals)
+    core = surfels[alike >= min(_CORE, np.median(alike))]
+    if base.radius_m is None and len(core) > _FEWEST_FITTED:
+        base = fit_plane(core.points[thinned(len(core), 20_000)], base.axes[2])
     some = core[thinned(len(core), 5000)]
-    if not exact and np.quantile(np.abs(base.over(some)[0]), 0.9) < _SMOOTH * range_m:
+
+    def scatter(face: Face) -> float:
+        return float(np.quantile(np.abs(face.over(some.points)[0]) / some.range_m, 0.99 if exact else 0.9))
+
+    if not exact and scatter(base) < _SMOOTH:
         return Segment(base, surfels)
-    face = with_relief(base, core, range_m)
-    off_m = np.quantile(np.abs(face.to_face(some)[:, 2]), 0.99 if exact else 0.9)
-    if exact and off_m > _SMOOTH * range_m / 3:
-        face = with_fine_relief(face, points, segment.surfel_m, 4)
-    elif off_m > 2 * _SMOOTH * range_m and len(points) > _BROAD_SURFELS:
-        face = with_fine_relief(face, points, 2.5 * segment.surfel_m, 1)
+    face = with_relief(base, core.points, range_m)
+    if exact and scatter(face) > _SMOOTH / 3:
+        face = with_fine_relief(face, points, surfel_m, 4)
+    elif scatter(face) > 1.6 * _SMOOTH and np.std(face.to_face(some.points)[:, :2], axis=0).min() > 5 * surfel_m:
+        face = with_fine_relief(face, points, 2.5 * surfel_m, 1)
     return Segment(face, surfels)
 
 
@@ -95,10 +99,14 @@ def _relief_m(range_m: Array) -> Array:
 
 
 def _dissolve_rough(cloud: Surfels, regions: Regions) -> None:
+    """Frees the small planes that are only part of a carving or a bush.
+
+    Roughness is taken along a plane's length, since across a narrow one its rounded edges would count.
+    """
     for shape, rows in zip(regions.shapes, regions.members(), strict=True):
-        if len(rows) < _BROAD_SURFELS:
-            alike = np.einsum("ij,ij->i", shape.over(cloud.points[rows])[1], cloud.normals[rows])
-            if np.median(alike) < np.cos(_ROUGH_RAD):
+        if len(rows) < _BROAD_SURFELS and shape.radius_m is None:
+            along = np.linalg.eigh(np.cov(cloud.points[rows].T))[1][:, 2]
+            if np.quantile(np.abs(cloud.normals[rows] @ along), 0.75) > _ROUGH_RAD:
                 regions.owner[rows] = -1
 
 

@@ -7,14 +7,17 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, clusters
-from crackgis.surfaces.depth import DepthMap
+from crackgis.arrays import Array, clusters, norm
+from crackgis.surfaces.depth import SAME_RANGE, DepthMap
+from crackgis.geometry.cells import STEEPEST_COSINE
 from crackgis.surfaces.fitting import thinned
 from crackgis.surfaces.fusion import Surfels
 from crackgis.surfaces.segments import Segment
 
 _SAMPLE_STRIDE = 5  # pixels of a depth map
 _FEWEST_SAMPLES = 3
+_PROBED_SHARE, _FEWEST_PROBES = 0.02, 40
+_MOST_SEEN_THROUGH = 0.35  # of a solid face's probes, which is along its free edges
 _SQUARE_ON = np.cos(np.radians(60))
 _BEHIND = 2.0  # times the range of what a photo is aimed at
 _LEAST_BUILT = 0.3  # of a face's samples
@@ -26,12 +29,51 @@ _WIDEST_SEAT_M = 2.5  # of a pier cap or a footing; ground is wider
 
 @dataclass(frozen=True)
 class Showing:
-    """What one photo shows of the segments."""
+    """What one photo shows of each segment that is in its view."""
 
     segments: Array
-    aimed: Array  # bool for each: it is seen squarely, and is not far behind what the photo is aimed at
-    samples: Array
-    built: Array  # how many of its samples the structure filter passes
+    aimed: Array  # bool: it is seen squarely, and is not far behind what the photo is aimed at
+    samples: Array  # of the photo's depth, that lie on it
+    built: Array  # how many of those the structure filter passes
+    confirmed: Array  # how many of its probes the photo shows
+    seen_through: Array  # and how many it sees past
+
+
+class Probes:
+    """A few surfels from all over each segment, to ask the photos about."""
+
+    def __init__(self, cloud: Surfels, owner: Array) -> None:
+        self.cloud, self.all_owners = cloud, owner
+        share = np.maximum(_PROBED_SHARE, _FEWEST_PROBES / np.bincount(owner + 1)[owner + 1])
+        rows = np.flatnonzero((np.random.default_rng(0).random(len(cloud)) < share) & (owner >= 0))
+        self.surfels, self.owner = cloud[rows], owner[rows]
+        self.reach_m = 3 * float(np.quantile(cloud.range_m, 0.9))
+
+    def showing(self, depth: DepthMap, built: Array | None) -> Showing:
+        """`built` has the structure filter's flags on a grid over the photo."""
+        grid = np.s_[_SAMPLE_STRIDE // 2 :: _SAMPLE_STRIDE]
+        places = np.indices(depth.range_m.shape)[:, grid, grid][:, np.isfinite(depth.range_m[grid, grid])]
+        rays, range_m = depth.rays()[*places], depth.range_m[*places].astype(float)
+        surfel = self.cloud.tree.query(depth.camera.centre + rays * range_m[:, None])[1]
+        share, owner = places.T / depth.range_m.shape, self.all_owners[surfel]
+        is_built = np.ones(len(rays), bool) if built is None else built[*(share * built.shape).astype(int).T]
+        useful = (-(self.cloud.normals[surfel] * rays).sum(axis=1) > _SQUARE_ON) & is_built & (owner >= 0)
+        central = useful & (np.abs(share - 0.5) < 0.35).all(axis=1)
+        subject_m = np.quantile(range_m[central], 0.3) if central.sum() > 0.02 * depth.plain[grid, grid].size else 0
+
+        rows = np.array(self.surfels.tree.query_ball_point(depth.camera.centre, self.reach_m), int)
+        back = depth.camera.centre - self.surfels.points[rows]
+        rows = rows[np.einsum("ij,ij->i", back, self.surfels.normals[rows]) > STEEPEST_COSINE * norm(back)]
+        pixel, inside, ratio = depth.look_at(self.surfels.points[rows])
+        probed, through = self.owner[rows], (ratio > 1 + 2 * SAME_RANGE) | (inside & depth.sky[pixel])
+        segments = np.union1d(probed[inside & ~(ratio < 1 - 2 * SAME_RANGE)], owner[owner >= 0])
+
+        def count(owners: Array) -> Array:
+            return np.bincount(np.searchsorted(segments, owners[owners >= 0]), minlength=len(segments))
+
+        aimed = count(owner[useful & (range_m < _BEHIND * subject_m)]) >= _FEWEST_SAMPLES
+        confirmed = count(probed[np.abs(ratio - 1) < SAME_RANGE])
+        return Showing(segments, aimed, count(owner), count(owner[is_built]), confirmed, count(probed[through]))
 
 
 @dataclass
@@ -43,31 +85,15 @@ class Subjects:
     background: list[int] = field(default_factory=list)
 
 
-def showing(depth: DepthMap, built: Array | None, cloud: Surfels, owner: Array) -> Showing:
-    """`built` has the structure filter's flags on a grid over the photo, and `owner` each surfel's segment."""
-    grid = np.s_[_SAMPLE_STRIDE // 2 :: _SAMPLE_STRIDE]
-    places = np.indices(depth.range_m.shape)[:, grid, grid][:, np.isfinite(depth.range_m[grid, grid])]
-    rays, range_m = depth.rays()[*places], depth.range_m[*places].astype(float)
-    surfel = cloud.tree.query(depth.camera.centre + rays * range_m[:, None])[1]
-    share = places.T / depth.range_m.shape
-    is_built = np.ones(len(rays), bool) if built is None else built[*(share * built.shape).astype(int).T]
-    square = -(cloud.normals[surfel] * rays).sum(axis=1) > _SQUARE_ON
-    segments, which, samples = np.unique(owner[surfel], return_inverse=True, return_counts=True)
-    useful = square & is_built & (segments[which] >= 0)
-    central = useful & (np.abs(share - 0.5) < 0.35).all(axis=1)
-    subject_m = np.quantile(range_m[central], 0.3) if central.sum() > 0.02 * depth.plain[grid, grid].size else 0
-    aimed = np.bincount(which, useful & (range_m < _BEHIND * subject_m), len(segments)) >= _FEWEST_SAMPLES
-    rows = (segments >= 0) & (samples >= _FEWEST_SAMPLES)
-    return Showing(segments[rows], aimed[rows], samples[rows], np.bincount(which, is_built, len(segments))[rows])
-
-
 def subjects(segments: Sequence[Segment], showings: Mapping[int, Showing]) -> Subjects:
     """Sorts the segments. A face of the structure is one that photos were aimed at."""
-    aimed, shown, samples, built = np.zeros((4, len(segments)))
+    aimed, shown, samples, built, confirmed, seen_through = totals = np.zeros((6, len(segments)))
     for each in showings.values():
-        for total, values in ((aimed, each.aimed), (shown, 1), (samples, each.samples), (built, each.built)):
-            total[each.segments] += values
+        plainly = each.samples >= _FEWEST_SAMPLES
+        totals[:, each.segments] += [each.aimed, plainly, each.samples, each.built, each.confirmed, each.seen_through]
     wanted = (aimed >= np.minimum(2, shown / 2)) & (aimed > 0) & (built >= _LEAST_BUILT * samples)
+    # Twigs and railings can line up into a sheet, but the photos see through it.
+    wanted &= seen_through < _MOST_SEEN_THROUGH * confirmed
     points = [each.surfels.points[thinned(len(each.surfels), 2000)] for each in segments]
     level = [i for i in np.flatnonzero(wanted).tolist() if segments[i].face.kind != "wall"]
     decks = [i for i in level if segments[i].face.kind == "deck" and _plan_size_m(points[i])[0] > _VEHICLE_WIDTH_M[0]]

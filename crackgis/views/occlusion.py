@@ -64,9 +64,10 @@ class Scenery:
             np.minimum(nearest_m, own_m, out=nearest_m)
         measured_m, unmatched = np.full(size[::-1], np.nan), np.zeros(size[::-1], bool)
         if depth is not None:
+            # A face is never where the photo shows sky, so sky counts as being in front.
             measured_m, unmatched = (
                 cv2.resize(grid.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
-                for grid in (depth.range_m, depth.unmatched)
+                for grid in (np.where(opened(depth.sky), 0, depth.range_m), depth.unmatched)
             )
         found = {}
         for n, own_m in ranges_m.items():

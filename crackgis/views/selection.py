@@ -19,6 +19,7 @@ from crackgis.views.occlusion import Clearance
 
 CELL_PX = 64
 _OUT_OF_REGISTER_PX = 20
+_FAIR_COSINE = 0.6
 _FEW_CELLS = 1500  # a face of fewer is rated whole
 _BLACK_LEVEL, _WHITE_LEVEL = 12, 252  # a cell beyond these shows nothing
 
@@ -46,6 +47,7 @@ class View:
     gain: Array  # (rows, columns, 3): evens out exposure and vignetting in the image
     gsd_mm: float  # nearest the picture's centre
     clearance: Clearance
+    softness: float
 
     def at(self, grid: Array, row: Array, column: Array) -> Array:
         """Looks up one of its grids at the face's own cells. It is infinite outside the footprint."""
@@ -162,7 +164,7 @@ def plan_views(
         aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 2) + 1e-6 for c in (target[window], colour))
         gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
         views[i] = View(
-            placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm, clearances[i]
+            placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm, clearances[i], looks[i].softness
         )
     n_views = np.where(twice, 2, searched)
     return ViewPlan(surface, cells, wanted, views, gsd_mm[0], n_views, best[0])
@@ -207,7 +209,8 @@ def _rate(spots: _Spots, camera: Camera, cell_m: float, clearance: Clearance) ->
     """Returns grids of each cell's pixel, that pixel's size in millimetres, its cost, and its inset."""
     shape = spots.world.shape[:2]
     back = camera.centre - spots.world
-    facing = np.einsum("ijk,ijk->ij", back, spots.normals) > STEEPEST_COSINE * norm(back)
+    cosine = np.einsum("ijk,ijk->ij", back, spots.normals) / norm(back)
+    facing = cosine > STEEPEST_COSINE
     world, tangents = spots.world[facing], spots.tangents[facing]
     step_m = 1e-3
     pixels, *moved = camera.project(
@@ -221,6 +224,8 @@ def _rate(spots: _Spots, camera: Camera, cell_m: float, clearance: Clearance) ->
     off_centre = norm(pixels - (camera.lens.cx, camera.lens.cy)) / np.hypot(camera.lens.width, camera.lens.height)
     inset_cells = np.nan_to_num(inset_px * gsd_m / cell_m, nan=-1).clip(-1)
     cost = 1000 * gsd_m * (1 + off_centre**2) * (1 + 100 * np.maximum(0.8 - inset_cells, 0))
+    # At a steep slant, a small error in the face's height moves a crack far.
+    cost *= 1 + 10 * np.maximum(_FAIR_COSINE - cosine[facing], 0)
     cost[clearance.unconfirmed_at(pixels)] *= 50
     cost = np.where(inset_cells > -0.8, cost, np.inf)
 

@@ -23,6 +23,7 @@ from crackgis.inputs.survey import SurveyInputs
 from crackgis.orientation.placement import Placement
 from crackgis.orientation.priors import Priors, holding
 from crackgis.surfaces.depth import SAME_RANGE, DepthMap
+from crackgis.surfaces.pictures import Reduced
 from crackgis.surfaces.spots import place_spots
 from crackgis.surfaces.surface import Surface
 from crackgis.views.occlusion import Clearance, Scenery
@@ -39,6 +40,7 @@ class Orientation:
     placement: Placement
     plans: list[ViewPlan]  # one for each face, the largest first
     misregistration_m: float  # how far apart two photos may put one spot
+    pictures: dict[int, Reduced]
     set_aside: SetAside
     warnings: list[str]
 
@@ -107,6 +109,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
         placement,
         plans,
         misregistration_m,
+        {i: pairing.previews[i].picture for i in placement.placed},
         scene.set_aside,
         scene.warnings,
     )

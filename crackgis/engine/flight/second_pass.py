@@ -103,6 +103,9 @@ def _lift(share: Share, corner_px: Array, pixels: Array) -> tuple[Array, Array]:
         back = camera.centre - world[0, which == k]
         grazing = (back * face.outward(uv[: len(back)])).sum(axis=1) < _GRAZING_COSINE * norm(back)
         # What the photo's own depth puts in front of the face is not on it.
-        hidden = share.views[n].clearance.clear_at(pixels[which == k] + corner_px) < 0
-        world[:, np.flatnonzero(which == k)[grazing | hidden]] = np.nan
+        view = share.views[n]
+        hidden = view.clearance.clear_at(pixels[which == k] + corner_px) < 0
+        # Farther from its own share, other photos show the face better.
+        elsewhere = ~view.cells.look_up(grown(view.search), uv[: len(back)])
+        world[:, np.flatnonzero(which == k)[grazing | hidden | elsewhere]] = np.nan
     return np.array([*surfaces, -1])[which], world

@@ -18,9 +18,11 @@ from crackgis.measurement.parallax import (
     without_contradicted,
 )
 from crackgis.records import Sighting
+from crackgis.surfaces.consistency import likeness
+from crackgis.views.selection import ViewPlan
 
-_WITNESSES = 2
-_GOOD_VIEW = 2.5  # a view's cost over its pixel size, below which it is sharp, legible and not in doubt
+_WITNESSES = 3
+_ALIKE, _ALIKE_SHARE = 0.45, 0.2  # a correlation, and the share of the patches beside a trace that must reach it
 
 
 def on_the_faces(sightings: Sequence[Sighting], oriented: Orientation, job: Job) -> list[Sighting]:
@@ -61,11 +63,28 @@ def _witnesses(trace: Trace, first: int, oriented: Orientation) -> Iterator[tupl
         if i == first or placed[i].group != placed[first].group:
             continue
         view = plan.views[i]
-        cost, gsd_mm = view.at(view.cost, row, column), view.at(view.cell_gsd_mm, row, column)
-        clear = inside & (cost < _GOOD_VIEW * gsd_mm) & (trace.width_mm >= NARROWEST_TESTED_PX * gsd_mm)
+        gsd_mm, pixels = view.at(view.cell_gsd_mm, row, column), view.camera.project(trace.points)
+        clear = inside & (trace.width_mm >= NARROWEST_TESTED_PX * gsd_mm * view.softness**0.5)
+        clear &= view.clearance.clear_at(pixels) > 0
+        # Where its depth does not show the face, it may show a passing car instead.
+        doubtful = clear & view.clearance.unconfirmed_at(pixels)
+        if doubtful.any() and not _same_surface(trace.points[doubtful], plan, (first, i), oriented):
+            clear &= ~doubtful
         turn = unit(view.camera.centre - middle) - towards_first
         across = float(norm(turn - (turn @ along) * along))
         if clear.mean() > 0.2 and across > 0.04:
             rated.append((-clear.mean() * min(across, 0.25) / float(np.mean(gsd_mm[clear])), i, clear))
     for _, i, clear in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]:
         yield i, clear
+
+
+def _same_surface(points: Array, plan: ViewPlan, photos: tuple[int, int], oriented: Orientation) -> bool:
+    """Says whether two photos show the same texture on the face round these points."""
+    face, patch_m = plan.surface.face, 3 * plan.surface.cells.size_m
+    around = patch_m * np.array([(-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)])
+    uv = (face.to_face(points[::8])[:, None, :2] + around).reshape(-1, 2)
+    if not len(uv := uv[plan.surface.holds(uv)]):
+        return False
+    pictures = ((oriented.pictures[i], oriented.placement.placed[i].camera) for i in photos)
+    views = [(picture.camera(camera), picture.grey(), np.arange(len(uv))) for picture, camera in pictures]
+    return bool(np.mean(likeness(face, uv, patch_m, views) > _ALIKE) > _ALIKE_SHARE)

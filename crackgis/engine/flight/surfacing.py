@@ -12,11 +12,13 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.geometry.camera import Camera
 from crackgis.surfaces.depth import DepthMap
 from crackgis.surfaces.extents import Witness, extent_of
+from crackgis.geometry.face import flat_face
+from crackgis.surfaces.fitting import with_relief
 from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
 from crackgis.surfaces.outlines import Reach, outlines, touching
 from crackgis.surfaces.segments import Segment, segmented, shaped
 from crackgis.surfaces.spots import footprint
-from crackgis.surfaces.subjects import showing, subjects
+from crackgis.surfaces.subjects import Probes, subjects
 from crackgis.surfaces.surface import Surface
 from crackgis.views.coverage import COARSEST_SEARCHED_MM
 
@@ -59,12 +61,13 @@ def sorted_segments(
     ((segments, owner),) = workers.compute(_STAGE, [task(segmented, cloud, exact)])
     if not segments:
         return Sorted([], [], SetAside())
-    tasks = [task(showing, depth, previews[i].built, cloud, owner) for i, depth in depths.items()]
+    probes = Probes(cloud, owner)
+    tasks = [task(probes.showing, depth, previews[i].built) for i, depth in depths.items()]
     showings = dict(zip(depths, workers.compute(_STAGE, tasks), strict=True))
     found, photos = subjects(segments, showings), defaultdict[int, dict[int, float]](dict)
     for i, each in showings.items():
         for n, samples in zip(each.segments.tolist(), each.samples.tolist(), strict=True):
-            photos[n][i] = samples / each.samples.sum()
+            photos[n][i] = samples / max(each.samples.sum(), 1)
 
     def too_far(n: int) -> bool:
         return 1000 * segments[n].range_m * pixel_rad > COARSEST_SEARCHED_MM
@@ -105,7 +108,8 @@ def outlined(
 
 def backdrop(segment: Segment, cameras: Mapping[int, Camera]) -> Surface:
     """Spreads a surface under all the photos, so that a flight too high for cracks still gets its picture."""
-    face = shaped(segment.face, segment.surfels, False, smooth=True).face
+    points = segment.surfels.points
+    face = with_relief(flat_face(points, segment.face.axes[2]), points, segment.range_m)
     points = np.concatenate([footprint(face, camera, segment.range_m).points[::7] for camera in cameras.values()])
     outline = shapely.multipoints(face.to_face(points)[:, :2]).convex_hull
     return Surface.within(face, outline, 4 * segment.surfel_m, segment.range_m)
