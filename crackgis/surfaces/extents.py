@@ -21,6 +21,7 @@ _NARROWEST_SURFELS = 2.5
 _SMALLEST_SURFELS = 60
 _COARSER = 3  # the photos are asked about cells of so many surfels a side
 _FRINGE = 0.5  # of a picture's long side: how far a face is carried on into what only one photo shows
+_LEAST_FRINGE = 0.15
 _LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
 _SMALL_HOLE = 0.1  # of a picture's long side
 _FEWEST_OPEN = 6
@@ -76,7 +77,7 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
     uv, sizes_m = segment.uv, segment.surfels.size_m
     footprint_m = segment.range_m * max((each.depth.camera.lens.field for each in witnesses), default=0)
     # A narrow face is carried on mostly along its length.
-    margin_m = np.minimum(_FRINGE * footprint_m, 1.5 * np.ptp(uv, axis=0)) * (not face.freeform) + 4 * size_m
+    margin_m = np.clip(1.5 * np.ptp(uv, axis=0), _LEAST_FRINGE * footprint_m, _FRINGE * footprint_m) * (not face.freeform) + 4 * size_m
     limits = np.array([uv.min(axis=0) - margin_m, uv.max(axis=0) + margin_m])
     if face.radius_m is not None:  # it runs a little past its cut on both sides, so that the cut is no edge
         around = np.array([2 * np.pi * abs(face.radius_m), 0])
@@ -193,6 +194,8 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     fringe = opened(known[*nearest] & (votes.alone > 0) & ~refuted)
     fringe |= grown(fringe, 2) & closed(fringe | known, 2) & ~refuted
     plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.hidden <= votes.plain)
+    # Matching stops a window's width short of where a second photo's view ends.
+    fringe |= grown(known) & (votes.alike >= 2) & (votes.through + votes.hidden + votes.unlike == 0)
     added = fringe | (plain & (votes.alike > votes.unlike) & _hull(known))
 
     gap = ndimage.label(~(known | added))[0]

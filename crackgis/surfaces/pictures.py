@@ -11,7 +11,8 @@ from crackgis.geometry.camera import Camera, Lens
 
 _REDUCTION = 4  # so a face 10 cm wide spans a dozen pixels, even in photos at 2 mm a pixel
 _LEAST_SIDE_PX, _MOST_SIDE_PX = 320, 600
-_SKY_LEVEL, _SKY_BLUE_LEVELS = 232, 70
+_SKY_LEVEL = 232
+_SKY_BLUE_LEVELS, _SKY_GREEN_LEVELS = 70, 30  # over its red; white paint in the shade is as blue, but not as green
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Reduced:
         """Flags, at half size, what is as blue as a clear sky, or as bright as a clouded one."""
         half = simplejpeg.decode_jpeg(self.jpeg, min_height=self.size[1] // 2, min_width=self.size[0] // 2)
         red, green, blue = (channel.astype(np.int16) for channel in cv2.split(half))
-        return ((blue > _SKY_LEVEL) & (blue + 10 > red)) | ((blue > red + _SKY_BLUE_LEVELS) & (green > red))
+        return ((blue > _SKY_LEVEL) & (blue + 10 > red)) | ((blue > red + _SKY_BLUE_LEVELS) & (green > red + _SKY_GREEN_LEVELS))
 
     def rgb(self) -> Array:
         return simplejpeg.decode_jpeg(self.jpeg)

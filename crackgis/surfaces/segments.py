@@ -54,14 +54,18 @@ def segmented(cloud: Surfels, exact: bool = False) -> tuple[list[Segment], Array
     _spread(cloud, regions, cores)
     group = _sheets(cloud, regions, cores)
     group = _coplanar(cloud, regions, cores, group)
-    owner = np.append(group, -1)[regions.owner]
-    members = Regions(regions.shapes, owner).members()
-    found = [(shaped(regions.shapes[n], cloud[rows], exact), rows) for n, rows in enumerate(members) if len(rows)]
-    found += [(shaped(base, cloud[rows], exact), rows) for base, rows in _freeform(cloud, owner < 0)]
+    regions.owner = np.append(group, -1)[regions.owner]
+    planes = len(regions.shapes)
+    for base, rows in _freeform(cloud, regions.owner < 0):
+        regions.owner[rows] = len(regions.shapes)
+        regions.shapes.append(base)
+    _absorb_facets(cloud, regions, planes)
+    pairs = zip(regions.shapes, regions.members(), strict=True)
+    found = [(shaped(base, cloud[rows], exact), rows) for base, rows in pairs if len(rows)]
     found.sort(key=lambda pair: -float((pair[0].surfels.size_m ** 2).sum()))
     for n, (_, rows) in enumerate(found):
-        owner[rows] = n
-    return [segment for segment, _ in found], owner
+        regions.owner[rows] = n
+    return [segment for segment, _ in found], regions.owner
 
 
 def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
@@ -227,3 +231,19 @@ def _freeform(cloud: Surfels, free: Array) -> Iterator[tuple[Face, Array]]:
         if facing.sum() >= _FEWEST_FREEFORM:
             yield replace(flat_face(rest.points[part[facing]], way), freeform=True), rows[part[facing]]
             pending += [part[~facing]] * (int((~facing).sum()) >= _FEWEST_FREEFORM)
+
+
+def _absorb_facets(cloud: Surfels, regions: Regions, first_freeform: int) -> None:
+    """Gives a freeform face the small planes that lie within it, which are only its flatter spots."""
+    if first_freeform == len(regions.shapes):
+        return
+    owner, members = regions.owner, regions.members()
+    sizes = np.array([len(rows) for rows in members])
+    facets = [n for n in np.argsort(sizes).tolist() if 0 < sizes[n] < _BROAD_SURFELS and n < first_freeform]
+    for n in facets:
+        beside = owner[cloud.linked(members[n])[1]]
+        contacts = np.bincount(beside[(beside != n) & (beside >= 0)], minlength=len(sizes))
+        host = first_freeform + int(contacts[first_freeform:].argmax())
+        facing = regions.shapes[n].axes[2] @ regions.shapes[host].axes[2] > _FREEFORM_TURN
+        if facing and contacts[host] > 0.4 * contacts.sum() and sizes[host] > 2 * sizes[n]:
+            owner[members[n]] = host

@@ -18,7 +18,9 @@ _SAMPLE_STRIDE = 5  # pixels of a depth map
 _FEWEST_SAMPLES = 3
 _PROBED_SHARE, _FEWEST_PROBES = 0.02, 40
 _MOST_SEEN_THROUGH = 0.35  # of a solid face's probes, which is along its free edges
-_SQUARE_ON = np.cos(np.radians(60))
+_SQUARE_ON, _SLANTED = np.cos(np.radians([42, 60]))
+_MOST_UNMATCHED = 0.4
+_GLIMPSE = 0.4  # what a slanted view at the edge of a picture counts for
 _BEHIND = 2.0  # times the range of what a photo is aimed at
 _LEAST_BUILT = 0.3  # of a face's samples
 _VEHICLE_HEIGHT_M = (0.3, 4.5)
@@ -32,17 +34,23 @@ class Showing:
     """What one photo shows of each segment that is in its view."""
 
     segments: Array
-    aimed: Array  # bool: it is seen squarely, and is not far behind what the photo is aimed at
+    aimed: Array  # up to 1, where it is seen well and is not far behind what the photo is aimed at
     samples: Array  # of the photo's depth, that lie on it
     built: Array  # how many of those the structure filter passes
     confirmed: Array  # how many of its probes the photo shows
-    seen_through: Array  # and how many it sees past
+    seen_through: Array  # how many it sees past
+    unmatched: Array  # and how many it could not match
 
 
 class Probes:
     """A few surfels from all over each segment, to ask the photos about."""
 
-    def __init__(self, cloud: Surfels, owner: Array) -> None:
+    def __init__(self, cloud: Surfels, segments: Sequence[Segment], owner: Array) -> None:
+        # A face's own normals are steadier than its surfels'.
+        self.normals = np.zeros_like(cloud.normals)
+        order = np.argsort(owner, kind="stable")[np.count_nonzero(owner < 0) :]
+        for segment, rows in zip(segments, np.split(order, np.cumsum(np.bincount(owner[order]))), strict=False):
+            self.normals[rows] = segment.face.over(cloud.points[rows])[1]
         self.cloud, self.all_owners = cloud, owner
         share = np.maximum(_PROBED_SHARE, _FEWEST_PROBES / np.bincount(owner + 1)[owner + 1])
         rows = np.flatnonzero((np.random.default_rng(0).random(len(cloud)) < share) & (owner >= 0))
@@ -57,7 +65,8 @@ class Probes:
         surfel = self.cloud.tree.query(depth.camera.centre + rays * range_m[:, None])[1]
         share, owner = places.T / depth.range_m.shape, self.all_owners[surfel]
         is_built = np.ones(len(rays), bool) if built is None else built[*(share * built.shape).astype(int).T]
-        useful = (-(self.cloud.normals[surfel] * rays).sum(axis=1) > _SQUARE_ON) & is_built & (owner >= 0)
+        cosine = -(self.normals[surfel] * rays).sum(axis=1)
+        useful = (cosine > _SLANTED) & is_built & (owner >= 0)
         central = useful & (np.abs(share - 0.5) < 0.35).all(axis=1)
         subject_m = np.quantile(range_m[central], 0.3) if central.sum() > 0.02 * depth.plain[grid, grid].size else 0
 
@@ -71,9 +80,11 @@ class Probes:
         def count(owners: Array) -> Array:
             return np.bincount(np.searchsorted(segments, owners[owners >= 0]), minlength=len(segments))
 
-        aimed = count(owner[useful & (range_m < _BEHIND * subject_m)]) >= _FEWEST_SAMPLES
+        useful &= range_m < _BEHIND * subject_m
+        glimpsed, squarely = count(owner[useful]), count(owner[useful & (central | (cosine > _SQUARE_ON))])
+        aimed = np.where(squarely >= np.maximum(_FEWEST_SAMPLES, glimpsed / 4), 1, _GLIMPSE * (glimpsed >= _FEWEST_SAMPLES))
         confirmed = count(probed[np.abs(ratio - 1) < SAME_RANGE])
-        return Showing(segments, aimed, count(owner), count(owner[is_built]), confirmed, count(probed[through]))
+        return Showing(segments, aimed, count(owner), count(owner[is_built]), confirmed, count(probed[through]), count(probed[inside & depth.unmatched[pixel]]))
 
 
 @dataclass
@@ -87,13 +98,15 @@ class Subjects:
 
 def subjects(segments: Sequence[Segment], showings: Mapping[int, Showing]) -> Subjects:
     """Sorts the segments. A face of the structure is one that photos were aimed at."""
-    aimed, shown, samples, built, confirmed, seen_through = totals = np.zeros((6, len(segments)))
+    aimed, shown, samples, built, confirmed, seen_through, unmatched = totals = np.zeros((7, len(segments)))
     for each in showings.values():
         plainly = each.samples >= _FEWEST_SAMPLES
-        totals[:, each.segments] += [each.aimed, plainly, each.samples, each.built, each.confirmed, each.seen_through]
+        totals[:, each.segments] += [each.aimed, plainly, each.samples, each.built, each.confirmed, each.seen_through, each.unmatched]
     wanted = (aimed >= np.minimum(2, shown / 2)) & (aimed > 0) & (built >= _LEAST_BUILT * samples)
     # Twigs and railings can line up into a sheet, but the photos see through it.
     wanted &= seen_through < _MOST_SEEN_THROUGH * confirmed
+    # A bush or a creeper fits no shape either, but unlike a carving it looks different from each side.
+    wanted &= ~np.array([each.face.freeform for each in segments]) | ((unmatched < _MOST_UNMATCHED * confirmed) & (aimed >= 2))
     points = [each.surfels.points[thinned(len(each.surfels), 2000)] for each in segments]
     level = [i for i in np.flatnonzero(wanted).tolist() if segments[i].face.kind != "wall"]
     decks = [i for i in level if segments[i].face.kind == "deck" and _plan_size_m(points[i])[0] > _VEHICLE_WIDTH_M[0]]

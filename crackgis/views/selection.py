@@ -20,6 +20,7 @@ from crackgis.views.occlusion import Clearance
 CELL_PX = 64
 _OUT_OF_REGISTER_PX = 20
 _FAIR_COSINE = 0.6
+_LEAST_SEEN = 0.3  # of a face; less would give an image that nobody could recognise
 _FEW_CELLS = 1500  # a face of fewer is rated whole
 _BLACK_LEVEL, _WHITE_LEVEL = 12, 252  # a cell beyond these shows nothing
 
@@ -146,7 +147,7 @@ def plan_views(
         central = np.where(inside, norm(pixels - (camera.lens.cx, camera.lens.cy)), np.inf).argmin()
         ranked[i] = window, own, own_cost, own_gsd_mm, colour, float(own_gsd_mm.flat[central])
     seen = np.isfinite(gsd_mm[0])
-    if not seen.any():
+    if seen.sum() < _LEAST_SEEN * wanted.sum():
         return None
 
     group = np.full(max(placed) + 2, -2)

@@ -61,7 +61,7 @@ def sorted_segments(
     ((segments, owner),) = workers.compute(_STAGE, [task(segmented, cloud, exact)])
     if not segments:
         return Sorted([], [], SetAside())
-    probes = Probes(cloud, owner)
+    probes = Probes(cloud, segments, owner)
     tasks = [task(probes.showing, depth, previews[i].built) for i, depth in depths.items()]
     showings = dict(zip(depths, workers.compute(_STAGE, tasks), strict=True))
     found, photos = subjects(segments, showings), defaultdict[int, dict[int, float]](dict)
