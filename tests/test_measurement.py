@@ -162,17 +162,25 @@ def test_a_crack_runs_on_behind_a_cable_whose_points_are_cut_out():
     assert crack.length_m == pytest.approx(0.34, abs=0.005) and crack.widths_mm.max() < 2.5
 
 
-@pytest.mark.parametrize(("stops_short_px", "count"), [(0, 1), (25, 2)])
-def test_a_crack_turns_a_corner_only_if_it_reaches_the_edge(stops_short_px, count):
+def test_a_crack_runs_on_behind_a_bright_rail():
+    rgb, mask = drawn([[(30, 50), (370, 50)]], 2, STRIP)
+    rgb[:, 187:213], mask[:, 187:213] = 240, False
+    assert crackgis.measure(on_concrete(rgb, 0), mask, 1).length_m.item() == pytest.approx(0.34, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("stops_short_px", "outline_px", "error_m", "count"), [(0, 300, 0.05, 1), (0, 380, 0.02, 1), (25, 300, 0.02, 2)]
+)
+def test_a_crack_turns_a_corner_only_if_it_reaches_the_edge(stops_short_px, outline_px, error_m, count):
     def view(face, to_world):
         def lift(pixels):
             x, y = np.moveaxis(pixels + NEIGHBOURS_PX, 2, 0) / 1000
-            on_face = pixels[:, 0] <= 300
+            on_face = pixels[:, 0] <= outline_px
             return np.where(on_face, face, -1), np.where(on_face[:, None], np.stack(to_world(0.3 - x, y), 2), np.nan)
 
         return seen_in(str(face), [[(100, 50), (300 - stops_short_px, 50)]], lift=lift)
 
-    deck, wall = view(0, lambda back, y: (back, y, 0 * y)), view(1, lambda back, y: (0 * y, y + 0.02, -back))
+    deck, wall = view(0, lambda back, y: (back, y, 0 * y)), view(1, lambda back, y: (0 * y, y + error_m, -back))
     assert len(find_cracks([deck, wall])) == count
 
 

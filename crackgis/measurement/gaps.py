@@ -29,6 +29,7 @@ _MOST_BLANK_SHARE = 0.25  # of a longer route
 ONWARD_PX = np.arange(4.0, 15.0)
 _ONWARD_TURNS = np.radians(np.linspace(-50, 50, 21))
 _RUNS_ON = 0.5  # of the dip behind an end
+_OTHER_SURFACE = 1.25  # the ratio of grey levels at which what lies ahead is not this concrete
 
 
 def close_gaps(
@@ -138,5 +139,8 @@ def stops_at(rgb: Array, ends_xy: Array, behind_xy: Array, thickness_px: Array) 
 
     own = dips(behind_xy[:, None] + np.linspace(-2, 2, 9)[:, None] * quarter_turn(heading)).max(axis=1)
     runs_on = np.median(dips(ahead), axis=2).max(axis=1) >= np.maximum(_RUNS_ON * own, 2 * _FAINTEST_DIP)
+    beside = remap(rgb, ends_xy[:, None] - ONWARD_PX[:, None] * heading + aside)[..., 1]
+    beyond = remap(rgb, ahead[:, len(_ONWARD_TURNS) // 2])[..., 1]
+    hidden = np.abs(np.log1p(np.median(beyond, axis=1)) - np.log1p(np.median(beside, axis=1))) > np.log(_OTHER_SURFACE)
     farthest = ends_xy + onward_px[:, -1:] * heading[:, 0]
-    return ~runs_on & ((farthest >= 0) & (farthest < rgb.shape[1::-1])).all(axis=1)
+    return ~runs_on & ~hidden & ((farthest >= 0) & (farthest < rgb.shape[1::-1])).all(axis=1)

@@ -13,6 +13,7 @@ from crackgis.records import Sighting
 _HOOK_PX = 8.0
 _HIDDEN_PX = 40.0  # the most that a cable or a railing hides
 _CORNER_GAP_M = 0.06  # two faces may be flown apart, each with its own RTK error
+_TIPS_AT_CORNER_M = 0.03  # a face's outline may overshoot its edge, and an end there then passes for a tip
 _NEIGHBOUR_PX = 6.0  # two traces of one image that are this far apart are not one line
 
 
@@ -85,5 +86,6 @@ def join_out_of_sight(
     hidden = gaps.face_to_face & (gap_px <= _HIDDEN_PX)
     round_corner = gaps.target_is_end & (face[end] != face[target]) & (gaps.length <= corner_m)
     allowed = ~stops[end] & ((gap_px <= _HOOK_PX) | (~stops[target] & (hidden | round_corner)))
+    allowed |= round_corner & (gaps.length <= max(_TIPS_AT_CORNER_M, misregistration_m))
     bridges = [pair for pair in gaps.best_first(allowed, pieces) if pieces.join(*pair)]
     return np.concatenate([edges, np.array(bridges, int).reshape(-1, 2)])
