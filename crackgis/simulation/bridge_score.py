@@ -158,9 +158,10 @@ def _clutter_m(false_points: Array, truth: Truth) -> dict[str, float]:
         in_view = np.flatnonzero(camera.inset_px(in_front) > 0)
         if not len(in_view):
             continue
-        apart_px, nearest = KDTree(in_front[in_view]).query(pixels)
         range_m = norm(false_points[todo] - camera.centre)
-        behind = apart_px * range_m / camera.lens.fx <= MATCH_WITHIN_M / 2
+        within_px = MATCH_WITHIN_M / 2 * camera.lens.fx / range_m
+        apart_px, nearest = KDTree(in_front[in_view]).query(pixels, distance_upper_bound=within_px.max())
+        behind, nearest = apart_px <= within_px, nearest.clip(0, len(in_view) - 1)
         behind &= norm(clutter[in_view[nearest]] - camera.centre) < range_m
         # From one photo or another a twig passes in front of almost any spot, so it must follow a whole stretch.
         edges = np.flatnonzero(np.diff(np.r_[0, behind, 0])).reshape(-1, 2)
