@@ -43,6 +43,9 @@ class Photo:
     digital_zoom: float | None
     lens: Lens | None
     fixed_to_airframe: bool = False  # its roll then tilts it sideways, where a gimbal's turns it about its axis
+    aircraft_yaw: float | None = None
+    cropped: bool = False  # its shape is not that of the picture which its tags describe
+    focal_conflict: float = 0.0  # relative: how far the 35 mm figure lies from the calibration that is used
 
     @property
     def has_fix(self) -> bool:

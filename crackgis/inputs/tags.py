@@ -19,7 +19,11 @@ from crackgis.records import Photo
 
 MAX_PHOTO_PIXELS = 160_000_000
 _FULL_FRAME_DIAGONAL_MM = 43.27
+_SAME_FOCAL = 0.08  # relative: the 35 mm figure is rounded, and makers reckon it in several ways
+_ZOOMED_FROM = 1.5  # times the calibration's focal length
+_SAME_SHAPE = 0.01  # relative, of the long side over the short
 _GDAL_METADATA_TAG = 42112
+_GDAL_NAMES = {"PixelXDimension": "ExifImageWidth", "PixelYDimension": "ExifImageHeight"}
 # Yaw, pitch and roll, best source first. The last is the `Camera` namespace, in which pitch 0 is straight down.
 _ANGLE_TAGS = ("Gimbal{}Degree", "CameraOrientationNED/{}", "Camera{}Degree", "{}")
 _THERMAL_NAME = re.compile(r"_(T|THRM)(_|$)|^IRX_", re.IGNORECASE)
@@ -50,6 +54,10 @@ def read_photo(path: str | Path) -> Photo:
     east, north, up = (_positive(xmp, f"RtkStd{axis}") for axis in ("Lon", "Lat", "Hgt"))
     source = f"{xmp.get('ImageSource', '')} {xmp.get('CameraSource', '')} {xmp.get('BandName', '')}".lower()
     model = _text(exif, "Model")
+    uncropped = _size_before_cropping(*size, exif, xmp)
+    lens = _cropped_lens(*size, _lens(*uncropped, exif, xmp)) if uncropped else _lens(*size, exif, xmp)
+    nominal_px = _nominal_focal_px(*size, exif, xmp)
+    conflict = abs(math.log(lens.fx / nominal_px)) if lens and nominal_px and not uncropped else 0.0
     return Photo(
         path=path,
         width=size[0],
@@ -76,8 +84,11 @@ def read_photo(path: str | Path) -> Photo:
         laser_range_m=_positive(xmp, "LRFTargetDistance") if xmp.get("LRFStatus", "Normal") == "Normal" else None,
         focal_mm=_positive(exif, "FocalLength"),
         digital_zoom=_positive(exif, "DigitalZoomRatio"),
-        lens=_lens(*size, exif, xmp),
+        lens=lens,
         fixed_to_airframe=fixed_to_airframe,
+        aircraft_yaw=_number(xmp, "FlightYawDegree"),
+        cropped=uncropped is not None,
+        focal_conflict=conflict if conflict > _SAME_FOCAL else 0.0,
     )
 
 
@@ -96,7 +107,7 @@ def _exif(image: Image.Image) -> Tags:
     # GDAL keeps a converted photo's EXIF as text, with rationals in brackets.
     for name, text in re.findall(r'name="EXIF_(\w+)">([^<]*)<', str(exif.get(_GDAL_METADATA_TAG, ""))):
         parts = re.findall(r"\(([^)]*)\)", text) or [text]
-        tags.setdefault("ExifImageWidth" if name == "PixelXDimension" else name, parts if len(parts) > 1 else parts[0])
+        tags.setdefault(_GDAL_NAMES.get(name, name), parts if len(parts) > 1 else parts[0])
     return tags
 
 
@@ -193,27 +204,62 @@ def _taken(exif: Tags, xmp: Tags) -> datetime | None:
     return None
 
 
-def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
-    """The maker's calibration where it fits these pixels, else a pinhole from the focal length."""
-    cx, cy = (width - 1) / 2, (height - 1) / 2
-    # A resized copy keeps the full-size camera's tags.
-    full_width = 2 * (_positive(xmp, "CalibratedOpticalCenterX") or 0) or _positive(exif, "ExifImageWidth") or width
-    shrink = width / full_width
-    nominal = None
+def _size_before_cropping(width: int, height: int, exif: Tags, xmp: Tags) -> tuple[int, int] | None:
+    """Returns the size that the tags describe, if the pixels have another shape. A resized copy keeps its shape."""
+    tagged = [
+        (round(factor * across), round(factor * down))
+        for tags, factor, names in (
+            (exif, 1, ("ExifImageWidth", "ExifImageHeight")),
+            (xmp, 2, ("CalibratedOpticalCenterX", "CalibratedOpticalCenterY")),
+        )
+        for across, down in [[_positive(tags, name) or 0 for name in names]]
+        if min(across, down) >= 1
+    ]
+
+    def same_shape(size: tuple[int, int]) -> bool:
+        return abs(max(width, height) * min(size) / max(size) / min(width, height) - 1) < _SAME_SHAPE + 1 / min(
+            width, height
+        )
+
+    # The camera's own 16:9 and 3:2 modes keep the sensor's whole width, and say so in the EXIF size.
+    if len(tagged) == 2 and max(tagged[0]) == max(tagged[1]):
+        tagged.pop()
+    return next((size for size in tagged if not same_shape(size)), None)
+
+
+def _cropped_lens(width: int, height: int, whole: Lens | None) -> Lens | None:
+    """Guesses that the crop is central and was not resized. Only matches can say more."""
+    return whole and Lens(width, height, whole.fx, whole.fy, (width - 1) / 2, (height - 1) / 2)
+
+
+def _shrink(width: int, exif: Tags, xmp: Tags) -> float:
+    """Returns the picture's size over that of the original, whose tags a resized copy keeps."""
+    return width / (2 * (_positive(xmp, "CalibratedOpticalCenterX") or 0) or _positive(exif, "ExifImageWidth") or width)
+
+
+def _nominal_focal_px(width: int, height: int, exif: Tags, xmp: Tags) -> float | None:
     if f35 := _positive(exif, "FocalLengthIn35mmFilm"):
         # A 16:9 picture is cut from a squarer sensor, and the 35 mm figure describes the whole sensor.
         long_side = max(width, height)
-        nominal = f35 * math.hypot(long_side, max(min(width, height), long_side * 2 / 3)) / _FULL_FRAME_DIAGONAL_MM
-    elif (focal_mm := _positive(exif, "FocalLength")) and (density := _positive(exif, "FocalPlaneXResolution")):
+        return f35 * math.hypot(long_side, max(min(width, height), long_side * 2 / 3)) / _FULL_FRAME_DIAGONAL_MM
+    if (focal_mm := _positive(exif, "FocalLength")) and (density := _positive(exif, "FocalPlaneXResolution")):
         unit_mm = {3: 10.0, 4: 1.0}.get(int(_number(exif, "FocalPlaneResolutionUnit") or 2), 25.4)
-        nominal = focal_mm * density / unit_mm * shrink
+        return focal_mm * density / unit_mm * _shrink(width, exif, xmp)
+    return None
+
+
+def _lens(width: int, height: int, exif: Tags, xmp: Tags) -> Lens | None:
+    """Returns the maker's calibration where it fits these pixels, else a pinhole from the focal length."""
+    cx, cy = (width - 1) / 2, (height - 1) / 2
+    shrink, nominal = _shrink(width, exif, xmp), _nominal_focal_px(width, height, exif, xmp)
 
     def fits(focal_px: float) -> bool:
         if width < height or not 0.2 < focal_px / width < 50:
             return False
+        if not nominal or abs(focal_px / nominal - 1) < _SAME_FOCAL:
+            return True
         # A calibration that names the size it is for outranks the 35 mm figure, unless that says the lens has zoomed.
-        names_size = _positive(xmp, "CalibratedOpticalCenterX") is not None
-        return not nominal or abs(focal_px / nominal - 1) < 0.08 or (names_size and nominal < 1.5 * focal_px)
+        return _positive(xmp, "CalibratedOpticalCenterX") is not None and nominal < _ZOOMED_FROM * focal_px
 
     focal = (_positive(xmp, "CalibratedFocalLength") or 0) * shrink
     match [_to_float(part) for part in str(xmp.get("DewarpData")).rpartition(";")[2].split(",")]:

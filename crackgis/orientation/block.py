@@ -1,6 +1,7 @@
 """A block: photos tied together by common points, and its first rough shape from pairwise matches."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,9 @@ from crackgis.orientation.matching import Match
 from crackgis.orientation.ties import Ties
 
 Matches = Mapping[tuple[int, int], Match]
+
+_LEAST_PARALLAX_RAD = np.radians(2)
+_CELLS, _POINTS_A_CELL = 16, 3  # along each side of a photo, and the least that `thinned` leaves in each
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,26 @@ class Block:
             sigma_px=self.sigma_px[rows],
         )
 
+    def with_depth(self) -> "Block":
+        """Drops the points whose rays are too nearly parallel to say how far off they are, or meet behind a camera."""
+        if not len(self.points):
+            return self
+        return self.keeping((self.parallax_rad() > _LEAST_PARALLAX_RAD)[self.point] & (self.in_camera_axes()[:, 2] > 0))
+
+    def unambiguous(self) -> "Block":
+        """Drops the points that one photo shows in two places, since a false match has chained two together."""
+        seen, times = np.unique(self.point * len(self.centres) + self.photo, return_counts=True)
+        return self.keeping(~np.isin(self.point, seen[times > 1] // len(self.centres)))
+
+    def thinned(self) -> "Block":
+        """Keeps the points that most photos show, in every part of each photo."""
+        sizes = np.array([(lens.width, lens.height) for lens in self.lenses])[self.photo]
+        column, row = (self.pixels / sizes * _CELLS).astype(int).T
+        cell = (self.photo * _CELLS + row) * _CELLS + column
+        order = np.lexsort((self.sigma_px, -np.bincount(self.point)[self.point], cell))
+        rank = np.arange(len(order)) - np.searchsorted(cell[order], cell[order])
+        return self.keeping(np.isin(self.point, self.point[order[rank < _POINTS_A_CELL]]))
+
     def triangulated(self) -> "Block":
         """Each point moved to where its rays come closest. One whose rays are parallel stays."""
         rays = np.empty((len(self.photo), 3))
@@ -79,12 +103,52 @@ class Block:
         return 2 * np.arccos(np.minimum(norm(mean_ray), 1))
 
 
+def groups(count: int, matches: Matches) -> list[tuple[Array, Matches]]:
+    """Returns each set of photos that matches connect, with those matches numbered within it."""
+    label = connected_labels(count, np.array(list(matches), int).reshape(-1, 2))
+    members = {value: np.flatnonzero(label == value) for value in np.flatnonzero(np.bincount(label) > 1)}
+    index, own = np.zeros(count, int), defaultdict[int, dict[tuple[int, int], Match]](dict)
+    for photos in members.values():
+        index[photos] = np.arange(len(photos))
+    for (a, b), found in matches.items():
+        own[int(label[a])][int(index[a]), int(index[b])] = found
+    return [(photos, own[int(value)]) for value, photos in members.items()]
+
+
+@dataclass(frozen=True)
+class _Averaged:
+    """The poses that best suit all the pairs, and how each pair stands to them."""
+
+    rotations: Array
+    centres: Array
+    scale: Array  # (E,) the pair's unit of length in the block's
+    say: Array  # (E,) how far its depths are believed
+    turn_miss_rad: Array  # (E,)
+    shift_miss: Array  # (E,) in the pair's units
+
+
 def rough_block(lenses: Sequence[Lens], matches: Matches) -> Block:
-    """Poses and points for connected photos, in an arbitrary frame and scale.
+    """Finds poses and points for connected photos, in an arbitrary frame and scale.
 
     Only the pixels are used, so a reversed yaw tag or a poor fix cannot mislead it.
     """
-    count = len(lenses)
+    poses = _averaged(matches)
+    block, feature = tracked(lenses, poses.rotations, poses.centres, matches.items())
+    pair = np.repeat(np.arange(len(matches)), [len(found.pixels) for found in matches.values()])
+    first, in_first = block.photo[feature[:, 0]], np.concatenate([found.points for found in matches.values()])
+    guesses = poses.centres[first] + np.einsum("mji,mj->mi", poses.rotations[first], in_first) * poses.scale[pair, None]
+    weighted = np.c_[guesses, np.ones(len(pair))] * poses.say[pair, None] ** 2
+    sums = sum_by(block.point[feature[:, 0]], weighted, len(block.points))
+    return replace(block, points=sums[:, :3] / sums[:, 3:])
+
+
+def loop_misses(matches: Matches) -> tuple[Array, Array]:
+    """Returns how far each pair's turn, in radians, and its shift, in ranges, lie from what all the pairs give."""
+    poses = _averaged(matches)
+    return poses.turn_miss_rad, poses.shift_miss
+
+
+def _averaged(matches: Matches) -> _Averaged:
     first, second = np.array(list(matches)).T
     relative = np.array([found.rotation for found in matches.values()])
     translation = np.array([found.translation for found in matches.values()])
@@ -98,23 +162,21 @@ def rough_block(lenses: Sequence[Lens], matches: Matches) -> Block:
         miss = Rotation.from_matrix(relative @ rotations[first] @ rotations[second].transpose(0, 2, 1)).magnitude()
         trust = weight / (1 + (miss / np.radians(3)) ** 2) + 1e-3
 
-    block, feature = tracked(lenses, rotations, np.zeros((count, 3)), matches)
+    photo, _, _, feature = _features(matches.items())
     pair = np.repeat(np.arange(len(first)), [len(found.pixels) for found in matches.values()])
     in_first = np.concatenate([found.points for found in matches.values()])
     in_second = np.einsum("mij,mj->mi", relative[pair], in_first) + translation[pair]
     # A short baseline says little of depth.
     say = trust / weight * np.clip(norm(translation) / 0.1, 0.02, 1)
     depths = np.column_stack([norm(in_first), norm(in_second)])
-    scale = _pair_scales(pair, feature, block.photo[feature], np.log(depths), say)
+    scale = _pair_scales(pair, feature, photo[feature], np.log(depths), say)
     baseline = -np.einsum("eji,ej->ei", rotations[second], translation) * scale[:, None]
     ones, firmness = np.ones((len(first), 1, 1)), trust
     for _ in range(3):
         centres = _solve_links(first, second, ones, baseline[:, None], firmness, np.zeros((1, 3)))[:, 0]
-        firmness = trust / (1 + (norm(centres[second] - centres[first] - baseline) / (0.05 * scale)) ** 2) + 1e-3
-
-    guesses = centres[first[pair]] + np.einsum("mji,mj->mi", rotations[first[pair]], in_first) * scale[pair, None]
-    sums = sum_by(block.point[feature[:, 0]], np.c_[guesses, ones[pair, 0]] * say[pair, None] ** 2, len(block.points))
-    return replace(block, centres=centres, points=sums[:, :3] / sums[:, 3:])
+        shift_miss = norm(centres[second] - centres[first] - baseline) / scale
+        firmness = trust / (1 + (shift_miss / 0.05) ** 2) + 1e-3
+    return _Averaged(rotations, centres, scale, say, miss, shift_miss)
 
 
 def _pair_scales(pair: Array, feature: Array, photo: Array, log_depths: Array, say: Array) -> Array:
@@ -154,15 +216,21 @@ def _solve_links(first: Array, second: Array, factor: Array, offset: Array, weig
     return np.vstack([anchor, solved]).reshape(count, size, -1)
 
 
-def tracked(lenses: Sequence[Lens], rotations: Array, centres: Array, matches: Matches) -> tuple[Block, Array]:
-    """Pairwise matches chained into points, which have no place yet; and the two rows that each match became."""
-    sizes = [len(found.pixels) for found in matches.values()]
-    photos = np.repeat(np.array(list(matches)), sizes, axis=0)
-    pixels = np.concatenate([found.pixels for found in matches.values()])
-    sigmas = np.repeat([found.sigma_px for found in matches.values()], 2 * np.array(sizes))
-    seen, where, feature = np.unique(
-        np.column_stack([photos.ravel(), pixels.reshape(-1, 2)]), axis=0, return_index=True, return_inverse=True
-    )
-    point = connected_labels(len(seen), feature.reshape(-1, 2))
-    rows = seen[:, 0].astype(int), point, seen[:, 1:], sigmas[where]
-    return Block(lenses, rotations, centres, np.zeros((point.max() + 1, 3)), *rows), feature.reshape(-1, 2)
+def tracked(
+    lenses: Sequence[Lens], rotations: Array, centres: Array, matches: Collection[tuple[tuple[int, int], Match]]
+) -> tuple[Block, Array]:
+    """Chains pairwise matches into points, which have no place yet. Also returns the two rows that each became."""
+    photo, pixels, sigma_px, feature = _features(matches)
+    point = connected_labels(len(photo), feature)
+    return Block(lenses, rotations, centres, np.zeros((point.max() + 1, 3)), photo, point, pixels, sigma_px), feature
+
+
+def _features(matches: Collection[tuple[tuple[int, int], Match]]) -> tuple[Array, Array, Array, Array]:
+    """Returns each distinct feature's photo, pixel and sigma, sorted by photo; and the two features of each match."""
+    sizes = np.array([len(found.pixels) for _, found in matches])
+    photo = np.repeat([pair for pair, _ in matches], sizes, axis=0).ravel()
+    pixels = np.concatenate([found.pixels for _, found in matches]).reshape(-1, 2)
+    sigma_px = np.repeat([found.sigma_px for _, found in matches], 2 * sizes)
+    x, y = np.rint(pixels.clip(0) * 16).astype(np.int64).T  # no photo is 2**16 pixels wide
+    _, where, feature = np.unique(photo.astype(np.int64) << 40 | x << 20 | y, return_index=True, return_inverse=True)
+    return photo[where], pixels[where], sigma_px[where], feature.reshape(-1, 2)

@@ -5,7 +5,7 @@ other lens freely. Over a flat face the focal length trades against range, so it
 calibration, and only where the block's geometry would pin it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,14 @@ from scipy.spatial.transform import Rotation
 from crackgis.arrays import Array, norm, sum_by
 from crackgis.geometry.camera import Lens
 from crackgis.orientation.block import Block
-from crackgis.orientation.priors import FOCAL_SIGMA, HEADING_SIGMA_RAD, TILT_SIGMA_RAD, Priors
+from crackgis.orientation.priors import (
+    CALIBRATED_FOCAL_SIGMA,
+    FOCAL_SIGMA,
+    HEADING_SIGMA_RAD,
+    TILT_SIGMA_RAD,
+    UNKNOWN_FOCAL_SIGMA,
+    Priors,
+)
 
 _OUTLIER_SIGMAS = 6.0
 # How far each term of `_shape` may stray from the tags, by whether the lens is calibrated.
@@ -25,7 +32,9 @@ _SHAPE_SIGMA = {
     True: np.array([1e-6, 0.001, 0.001, 0.001, 0.005, 0.005, 0.0002, 0.0002]),
     False: np.array([1e-6, 0.001, 0.003, 0.003, 0.2, 0.2, 0.001, 0.001]),
 }
+_UNKNOWN_SHAPE_SIGMA = np.array([UNKNOWN_FOCAL_SIGMA, 0.001, 0.1, 0.1, 0.2, 0.2, 0.001, 0.001])
 _SHAPE_TERMS = 8
+_DRIFT_ALLOWANCE = 2.0  # times those sigmas, when a lens is tested: a rolling shutter, too, bends the picture
 SOLVED_FOCAL_SIGMA = 0.007
 
 
@@ -34,18 +43,19 @@ class Adjusted:
     block: Block  # without the observations that do not fit it
     focal_sigma: Array  # relative, for each photo; 0 for a calibrated lens
     scale_sigma: float  # relative, with what unknown lenses add; 0 if there are none
+    range_focal_sigma: Array  # relative, for each photo: what its focal length adds to a scale taken from a range
 
 
-def adjust(block: Block, priors: Priors) -> Adjusted:
-    tagged_lenses = block.lenses
+def adjust(block: Block, tagged_lenses: Sequence[Lens], priors: Priors) -> Adjusted:
     unknown = np.array([not lens.calibrated for lens in tagged_lenses])
     # Photos at several zoom settings fix each other's focal lengths, even where nothing fixes them all.
     free = unknown & (len({lens for lens in tagged_lenses if not lens.calibrated}) > 1)
+    free |= priors.focal_sigma >= UNKNOWN_FOCAL_SIGMA
 
     def refined(block: Block, free: Array, enough: float) -> Block:
         if not len(block.points):
             return block
-        problem = _Problem(block, priors, tagged_lenses, free)
+        problem = _Problem(block, priors, tagged_lenses, _shape_sigmas(tagged_lenses, priors, free))
         block = problem.solve(40, enough)
         misfit = norm(problem.residuals(block))
         return block.keeping(misfit < max(_OUTLIER_SIGMAS, 4 * np.median(misfit)))
@@ -53,13 +63,40 @@ def adjust(block: Block, priors: Priors) -> Adjusted:
     # An unknown distortion trades against the range at almost no cost, so stopping early leaves the scale wrong.
     enough = 2e-5 if unknown.any() else 1e-3
     block = refined(refined(block, free, 1e-2), free, enough)
-    if not unknown.any() or not len(block.points):
-        return Adjusted(block, unknown * FOCAL_SIGMA, 0.0)
-    focal_sigma, scale_sigma = _Problem(block, priors, tagged_lenses, unknown).uncertainties()
+    unsolved = np.maximum(priors.focal_sigma, unknown * FOCAL_SIGMA)
+    doubted = unsolved > CALIBRATED_FOCAL_SIGMA
+    if not doubted.any() or not len(block.points):
+        return Adjusted(block, unknown * unsolved, 0.0, unsolved)
+    focal_sigma, scale_sigma = _Problem(
+        block, priors, tagged_lenses, _shape_sigmas(tagged_lenses, priors, doubted)
+    ).uncertainties()
+    # A doubted calibration that the block could have contradicted stands as it is.
     solved = unknown & (focal_sigma < SOLVED_FOCAL_SIGMA)
     if (solved & ~free).any():
         block = refined(block, free | solved, enough)
-    return Adjusted(block, np.where(solved, focal_sigma, unknown * FOCAL_SIGMA), scale_sigma)
+    known = np.where(solved | free | ~unknown, np.minimum(focal_sigma, unsolved), unsolved) * doubted
+    confirmed = ~unknown & (known < FOCAL_SIGMA)
+    return Adjusted(block, known * ~confirmed, scale_sigma, np.maximum(known, CALIBRATED_FOCAL_SIGMA))
+
+
+def lens_surprise(block: Block, tagged_lenses: Sequence[Lens], priors: Priors) -> Array:
+    """Returns, for each photo, the chi-squared between its tagged lens and the one that the adjusted block asks for."""
+    claimed = _shape_sigmas(tagged_lenses, priors, np.zeros(len(tagged_lenses), bool))
+    claimed[:, 0] = np.where([lens.calibrated for lens in tagged_lenses], CALIBRATED_FOCAL_SIGMA, priors.focal_sigma)
+    problem = _Problem(block, priors, tagged_lenses, np.tile(_UNKNOWN_SHAPE_SIGMA, (len(claimed), 1)))
+    surprise = [
+        change @ np.linalg.solve(covariance + np.diag((_DRIFT_ALLOWANCE * claimed[photo]) ** 2), change)
+        for photo, (change, covariance) in zip(problem.first_photo, problem.wanted_shapes(), strict=True)
+    ]
+    return np.array(surprise)[problem.lens_of_photo]
+
+
+def _shape_sigmas(lenses: Sequence[Lens], priors: Priors, free_focal: Array) -> Array:
+    """Returns how far each photo's (C, 8) lens terms may stray from its tags."""
+    sigmas = np.array([_SHAPE_SIGMA[lens.calibrated] for lens in lenses])
+    sigmas[priors.focal_sigma >= UNKNOWN_FOCAL_SIGMA, 1:] = _UNKNOWN_SHAPE_SIGMA[1:]
+    sigmas[free_focal, 0] = np.maximum(priors.focal_sigma[free_focal], FOCAL_SIGMA)
+    return sigmas
 
 
 def misfit_sigmas(block: Block) -> Array:
@@ -75,25 +112,47 @@ class _Normal:
     """Normal equations: poses and lenses, points, and what couples them."""
 
     poses: Any
-    coupling: Any
+    pose_coupling: Any  # a 6 by 3 block for each observation
+    lens_coupling: Any  # an 8 by 3 block for each point that a lens shows
     points: Array  # (P, 3, 3)
     pose_gradient: Array
-    point_gradient: Array
+    point_gradient: Array  # (P, 3)
+
+    def coupled(self, by_point: Array) -> Array:
+        return np.r_[self.pose_coupling @ by_point.ravel(), self.lens_coupling @ by_point.ravel()]
 
 
 class _Problem:
     """Levenberg-Marquardt under a Cauchy loss. Each photo has six unknowns: a turn in its own axes and a shift."""
 
-    def __init__(self, block: Block, priors: Priors, tagged_lenses: Sequence[Lens], free_focal: Array) -> None:
+    def __init__(self, block: Block, priors: Priors, tagged_lenses: Sequence[Lens], shape_sigmas: Array) -> None:
         self.start, self.priors = block, priors
-        distinct = list(dict.fromkeys(tagged_lenses))
-        self.lens_of_photo = np.array([distinct.index(lens) for lens in tagged_lenses])
+        distinct = {lens: n for n, lens in enumerate(dict.fromkeys(tagged_lenses))}
+        self.lens_of_photo = np.array([distinct[lens] for lens in tagged_lenses])
         self.first_photo = np.unique(self.lens_of_photo, return_index=True)[1]
-        self.rows_by_lens = [np.flatnonzero(self.lens_of_photo[block.photo] == i) for i in range(len(distinct))]
+        self.lens_of_row = self.lens_of_photo[block.photo]
+        self.rows_by_lens: list[Array | slice] = [slice(None)]
+        if len(distinct) > 1:
+            self.rows_by_lens = [np.flatnonzero(self.lens_of_row == i) for i in range(len(distinct))]
         self.tagged_shape = np.concatenate([_shape(lens) for lens in distinct])
-        self.shape_sigma = np.concatenate([_SHAPE_SIGMA[lens.calibrated] for lens in distinct])
-        self.shape_sigma[_SHAPE_TERMS * self.lens_of_photo[free_focal]] = FOCAL_SIGMA
+        self.shape_sigma = shape_sigmas[self.first_photo].ravel()
         self.pose_count = 6 * len(block.centres)
+        self.starts = np.searchsorted(block.photo, np.arange(len(block.centres) + 1))
+        self.sum_by_point = _summing(block.point, len(block.points))
+        self.lens_points, lens_point = np.unique(
+            self.lens_of_row * len(block.points) + block.point, return_inverse=True
+        )
+        self.sum_by_lens_point = _summing(lens_point, len(self.lens_points))
+
+    def wanted_shapes(self) -> Iterator[tuple[Array, Array]]:
+        """Yields, for each lens, how far from its tags one more step would take it, and the covariance of that."""
+        normal = self._linearise(self.start, 2.0)
+        system, inverse = self._reduced(normal, 0)
+        step = system.solve(normal.coupled(_each(inverse, normal.point_gradient)) - normal.pose_gradient)
+        change = step[self.pose_count :] + self._shape_miss(self.start) * self.shape_sigma
+        for start in range(0, len(change), _SHAPE_TERMS):
+            columns = system.solve(np.eye(len(step), _SHAPE_TERMS, -self.pose_count - start))
+            yield change[start : start + _SHAPE_TERMS], columns[self.pose_count + start :][:_SHAPE_TERMS]
 
     def uncertainties(self) -> tuple[Array, float]:
         """Relative: of each photo's focal length, and of the size of a pixel on the surface."""
@@ -108,7 +167,7 @@ class _Problem:
         by_pose = np.zeros(system.shape[0])
         by_pose[: self.pose_count].reshape(-1, 6)[:, 3:] = -sum_by(block.photo, deeper, len(block.centres))
         by_pose[columns] = -np.bincount(self.lens_of_photo[block.photo], share, len(columns))
-        by_pose -= normal.coupling @ (inverse @ sum_by(block.point, deeper, len(block.points)).ravel())
+        by_pose -= normal.coupled(_each(inverse, self.sum_by_point @ deeper))
         return np.sqrt(np.abs(variances))[self.lens_of_photo], float(abs(by_pose @ system.solve(by_pose)) ** 0.5)
 
     def solve(self, iterations: int, enough: float) -> Block:
@@ -158,10 +217,11 @@ class _Problem:
         shift = np.zeros((count, 3, 6))
         shift[:, :, 3:] = np.eye(3) / priors.sigma_m[:, :, None]
         terms = [((block.centres - priors.centres) / priors.sigma_m, shift, np.ones(count))]
-        for world_axis, sigma in ((2, TILT_SIGMA_RAD), (0, HEADING_SIGMA_RAD), (1, HEADING_SIGMA_RAD)):
+        heading = HEADING_SIGMA_RAD, priors.angle_weight * priors.has_heading
+        for world_axis, (sigma, weight) in enumerate([heading, heading, (TILT_SIGMA_RAD, priors.angle_weight)]):
             seen = block.rotations[:, :, world_axis]
             turn = np.concatenate([-_cross_matrices(seen), np.zeros((count, 3, 3))], axis=2)
-            terms.append(((seen - priors.rotations[:, :, world_axis]) / sigma, turn / sigma, priors.angle_weight))
+            terms.append(((seen - priors.rotations[:, :, world_axis]) / sigma, turn / sigma, weight))
         return terms
 
     def _shape_miss(self, block: Block) -> Array:
@@ -176,58 +236,64 @@ class _Problem:
     def _linearise(self, block: Block, bend: float) -> _Normal:
         ideal, local = self._ideal(block)
         lenses = self._lenses(block)
-        pixels = self._to_pixels(lenses, ideal)
-        miss = pixels - block.pixels
+        miss = self._to_pixels(lenses, ideal) - block.pixels
         root_weight = 1 / np.sqrt(block.sigma_px**2 + (norm(miss) / bend) ** 2)[:, None]
-        by_ideal = (
-            np.stack([self._to_pixels(lenses, ideal + step) - pixels for step in 1e-6 * np.eye(2)], axis=2) / 1e-6
-        )
+        by_ideal, by_lens = np.empty((len(miss), 2, 2)), np.empty((len(miss), 2, _SHAPE_TERMS))
+        for lens, rows in zip(lenses, self.rows_by_lens, strict=True):
+            by_ideal[rows], by_lens[rows] = _lens_jacobians(lens, ideal[rows])
         by_local = np.concatenate([by_ideal, -by_ideal @ ideal[..., None]], axis=2)
         by_local *= (root_weight / local[:, 2:])[..., None]
         by_point = by_local @ block.rotations[block.photo]
-        by_pose = np.concatenate([-by_local @ _cross_matrices(local), -by_point], axis=2)
-        lens_of_row = self.lens_of_photo[block.photo]
-        nudged = ([_reshaped(lens, step) for lens in lenses] for step in 1e-6 * np.eye(_SHAPE_TERMS))
-        by_lens = np.stack([(self._to_pixels(each, ideal) - pixels) * root_weight for each in nudged], axis=2) / 1e-6
+        # The columns of each row: turn, shift, lens and, last, the miss itself.
+        by_turn, weighted = np.cross(local[:, None], by_local), np.dstack([by_lens, miss]) * root_weight[..., None]
+        rows = np.concatenate([by_turn, -by_point, weighted], axis=2)
+        own = np.array([each.T @ each for each in np.split(rows.reshape(-1, 15), 2 * self.starts[1:-1])])
+        with_point = rows.transpose(0, 2, 1) @ by_point
 
-        poses = sparse.hstack(
-            [
-                _one_block_a_row(by_pose, block.photo, len(block.centres)),
-                _one_block_a_row(by_lens, lens_of_row, len(lenses)),
-            ],
-            format="csr",
-        )
-        points = _one_block_a_row(by_point, block.point, len(block.points))
-        miss = (miss * root_weight).ravel()
-        prior_blocks, prior_gradient = np.zeros((len(block.centres), 6, 6)), np.zeros((len(block.centres), 6))
         for prior_miss, jacobian, weight in self._prior_terms(block):
             weighted = jacobian.transpose(0, 2, 1) * (weight / (1 + (norm(prior_miss) / 4) ** 2))[:, None, None]
-            prior_blocks += weighted @ jacobian
-            prior_gradient += (weighted @ prior_miss[..., None])[..., 0]
-        prior_blocks[self.priors.held] += 1e15 * np.eye(6)
-        prior = sparse.block_diag([_diagonal(prior_blocks), sparse.diags_array(self.shape_sigma**-2)])
+            own[:, :6, :6] += weighted @ jacobian
+            own[:, :6, 14] += _each(weighted, prior_miss)
+        own[self.priors.held, :6, :6] += 1e15 * np.eye(6)
+        lens_columns = self.pose_count + _SHAPE_TERMS * self.lens_of_photo[:, None] + np.arange(_SHAPE_TERMS)
+        columns = np.hstack([np.arange(self.pose_count).reshape(-1, 6), lens_columns])
+        size, points = self.pose_count + len(self.shape_sigma), len(block.points)
+        entries = own[:, :14, :14].ravel(), (np.repeat(columns, 14), np.tile(columns, 14).ravel())
+        shape_prior = sparse.diags_array(np.r_[np.zeros(self.pose_count), self.shape_sigma**-2])
+        gradient: Array = np.bincount(columns.ravel(), own[:, :14, 14].ravel(), size)
+        gradient[self.pose_count :] += self._shape_miss(block) / self.shape_sigma
+        lens_blocks = (self.sum_by_lens_point @ with_point[:, 6:14].reshape(len(miss), -1)).reshape(-1, _SHAPE_TERMS, 3)
+        lens_starts = np.searchsorted(self.lens_points, points * np.arange(len(lenses) + 1))
         return _Normal(
-            poses.T @ poses + prior,
-            poses.T @ points,
-            sum_by(block.point, (by_point.transpose(0, 2, 1) @ by_point).reshape(-1, 9), len(block.points)).reshape(
-                -1, 3, 3
+            sparse.csr_array(entries, (size, size)) + shape_prior,
+            sparse.bsr_array((with_point[:, :6].copy(), block.point, self.starts), (self.pose_count, 3 * points)),
+            sparse.bsr_array(
+                (lens_blocks, self.lens_points % points, lens_starts), (size - self.pose_count, 3 * points)
             ),
-            poses.T @ miss + np.r_[prior_gradient.ravel(), self._shape_miss(block) / self.shape_sigma],
-            points.T @ miss,
+            -(self.sum_by_point @ with_point[:, 3:6].reshape(-1, 9)).reshape(-1, 3, 3),
+            gradient,
+            self.sum_by_point @ with_point[:, 14],
         )
 
-    def _reduced(self, normal: _Normal, damping: float) -> tuple[Any, Any]:
-        """The factorised equations of the poses with the points eliminated, and the inverse of the points' own."""
+    def _reduced(self, normal: _Normal, damping: float) -> tuple[Any, Array]:
+        """Returns the poses' factorised equations with the points eliminated, and the inverse of the points' own."""
         # A point seen from one spot has no depth of its own. The floor keeps it where it is.
         floor = np.einsum("pii->p", normal.points)[:, None, None] * max(damping, 1e-9) + 1e-12
-        inverse = _diagonal(np.linalg.inv(normal.points + floor * np.eye(3)))
+        inverse = np.linalg.inv(normal.points + floor * np.eye(3))
+        poses, lenses = normal.pose_coupling, normal.lens_coupling
+        by_poses, by_lenses = (
+            sparse.bsr_array((each.data @ inverse[each.indices], each.indices, each.indptr), each.shape).T
+            for each in (poses, lenses)
+        )
+        mixed = poses @ by_lenses
+        through_points = sparse.block_array([[poses @ by_poses, mixed], [mixed.T, lenses @ by_lenses]], format="csr")
         damped = normal.poses + sparse.diags_array(damping * normal.poses.diagonal() + 1e-6)
-        reduced = sparse.csc_array(damped - normal.coupling @ inverse @ normal.coupling.T)
-        return splu(reduced, "MMD_AT_PLUS_A", diag_pivot_thresh=0), inverse
+        return splu(sparse.csc_array(damped - through_points), "MMD_AT_PLUS_A", diag_pivot_thresh=0), inverse
 
     def _step(self, block: Block, normal: _Normal, damping: float) -> Block:
         system, inverse = self._reduced(normal, damping)
-        step = system.solve(normal.coupling @ (inverse @ normal.point_gradient) - normal.pose_gradient)
+        step = system.solve(normal.coupled(_each(inverse, normal.point_gradient)) - normal.pose_gradient)
+        pull = step[: self.pose_count] @ normal.pose_coupling + step[self.pose_count :] @ normal.lens_coupling
         poses, shapes = (
             step[: self.pose_count].reshape(-1, 6),
             step[self.pose_count :].reshape(len(self.first_photo), -1),
@@ -238,7 +304,7 @@ class _Problem:
             lenses=[lenses[i] for i in self.lens_of_photo],
             rotations=Rotation.from_rotvec(poses[:, :3]).as_matrix() @ block.rotations,
             centres=block.centres + poses[:, 3:],
-            points=block.points - (inverse @ (normal.point_gradient + normal.coupling.T @ step)).reshape(-1, 3),
+            points=block.points - _each(inverse, normal.point_gradient + pull.reshape(-1, 3)),
         )
 
 
@@ -256,15 +322,37 @@ def _reshaped(lens: Lens, change: Array) -> Lens:
     return replace(lens, fx=fx, fy=fy, cx=x * lens.width, cy=y * lens.width, k1=k1, k2=k2, p1=p1, p2=p2)
 
 
+def _lens_jacobians(lens: Lens, ideal: Array) -> tuple[Array, Array]:
+    """Returns the derivatives of the pixels, (N, 2, 2) by the ideal points and (N, 2, 8) by the terms of `_shape`."""
+    x, y = np.ascontiguousarray(ideal.T)
+    r2, xy, zero = x * x + y * y, x * y, np.zeros(len(x))
+    radial = 1 + r2 * (lens.k1 + r2 * (lens.k2 + r2 * lens.k3))
+    slope = 2 * (lens.k1 + r2 * (2 * lens.k2 + 3 * r2 * lens.k3))
+    shear = slope * xy + 2 * (lens.p1 * x + lens.p2 * y)
+    by_ideal = [
+        [radial + slope * x * x + 2 * lens.p1 * y + 6 * lens.p2 * x, shear],
+        [shear, radial + slope * y * y + 6 * lens.p1 * y + 2 * lens.p2 * x],
+    ]
+    u = x * radial + 2 * lens.p1 * xy + lens.p2 * (r2 + 2 * x * x)
+    v = y * radial + 2 * lens.p2 * xy + lens.p1 * (r2 + 2 * y * y)
+    focal = (lens.fx + lens.fy) / 2
+    by_shape = [
+        [u, u * focal / lens.fx, zero + lens.width / lens.fx, zero, x * r2, x * r2 * r2, 2 * xy, r2 + 2 * x * x],
+        [v, -v * focal / lens.fy, zero, zero + lens.width / lens.fy, y * r2, y * r2 * r2, r2 + 2 * y * y, 2 * xy],
+    ]
+    to_pixels = np.array([[[lens.fx]], [[lens.fy]]])
+    return (to_pixels * by_ideal).transpose(2, 0, 1), (to_pixels * by_shape).transpose(2, 0, 1)
+
+
 def _cross_matrices(vectors: Array) -> Array:
     """M such that M @ b is the cross product of each vector with b."""
     return np.cross(np.eye(3), vectors[:, None])
 
 
-def _one_block_a_row(blocks: Array, column: Array, columns: int) -> Any:
-    count, height, width = blocks.shape
-    return sparse.bsr_array((blocks, column, np.arange(count + 1)), (count * height, columns * width)).tocsr()
+def _each(matrices: Array, vectors: Array) -> Array:
+    return np.einsum("nij,nj->ni", matrices, vectors)
 
 
-def _diagonal(blocks: Array) -> Any:
-    return _one_block_a_row(blocks, np.arange(len(blocks)), len(blocks))
+def _summing(group: Array, count: int) -> Any:
+    """Returns the matrix that sums rows by their group."""
+    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (count, len(group)))

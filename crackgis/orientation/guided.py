@@ -4,30 +4,33 @@ A feature is compared only with those on its epipolar line, at about the depth o
 the matches which a slanting view or a row of like windows hides from the plain ratio test.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.camera import Camera
-from crackgis.orientation.block import Block
-from crackgis.orientation.matching import FEWEST_MATCHES, Features, Match, match_of_cameras
+from crackgis.orientation.block import Block, Matches
+from crackgis.orientation.matching import AMPLE_MATCHES, FEWEST_MATCHES, Features, Match, match_of_cameras
 
 _BAND_PX = 1.5  # either side of the epipolar line, in the pixels searched
 _DEPTH_MARGIN = 0.08  # relative, beyond the depths of the nearest tie points
 _NEAREST_TIES = 6
 _RATIO = 0.8
 _LEAST_SIMILARITY = 0.85
-_WIDEST_ANGLE_RAD = np.radians(50)  # between two rays that can still be matched
+_WIDEST_ANGLE_RAD = np.radians(60)  # between two rays that can still be matched
 _LEAST_OVERLAP = 0.15  # of a photo's tie points
 _AMPLE_PAIRS = 1.6  # for each photo
+_AMPLE_RAYS = 2.5  # for each point
 _CANDIDATES, _PARTNERS = 24, 7  # of each photo
 
 
-def is_loosely_tied(count: int, pairs: Collection[tuple[int, int]]) -> bool:
-    """Says whether so many photos are matched in little more than a chain, along which small errors add up."""
-    return len(pairs) < min(_AMPLE_PAIRS * count, count * (count - 1) / 2)
+def loosely_tied(block: Block, matches: Matches) -> Array:
+    """Flags the photos with few ample pairs; or all, in a block that is little more than a chain."""
+    count = len(block.centres)
+    ample = np.array([pair for pair, found in matches.items() if len(found.pixels) >= AMPLE_MATCHES], int)
+    is_chain = len(ample) < min(_AMPLE_PAIRS * count, count * (count - 1) / 2)
+    short_tracks = count > 2 and len(block.photo) < _AMPLE_RAYS * len(block.points)
+    return (np.bincount(ample.ravel(), minlength=count) < min(2, count - 1)) | is_chain | short_tracks
 
 
 def overlap(points: Array, centre: Array, other: Camera) -> float:

@@ -11,9 +11,12 @@ from crackgis.geometry.camera import Camera, Lens
 from crackgis.orientation.blobs import find_blobs
 
 FEWEST_MATCHES = 16
+AMPLE_MATCHES = 80
 FEW_PHOTOS = 6
 _KEPT_MATCHES = 120
 _SECTORS = 6
+_TAGGED_BAND_RAD = np.radians(3)  # either side of the epipolar line that the tags give
+_TAGGED_DIRECTION_RAD = np.radians(15)  # that a gimbal's heading may turn a baseline
 _SIGMA_PX = 0.3  # of a feature's place, in the pixels searched
 
 
@@ -34,6 +37,31 @@ class Match:
     rotation: Array
     translation: Array  # in units of the points' typical depth
     points: Array  # (N, 3) in the first camera's axes and the same units
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """What the tags say of the second camera's pose in the first's axes. Any of it may be false."""
+
+    ups: tuple[Array, Array]  # the upward direction in each camera's axes
+    rotation: Array | None
+    direction: Array | None  # of the baseline, where the fixes are exact enough to give it
+    direction_sigma_rad: float
+
+    def disagreement(self, rotation: Array, translation: Array) -> float:
+        """Returns about the sum of the angles by which a pose misses. A yaw that is far out favours no pose."""
+        miss = float(norm(rotation @ self.ups[0] - self.ups[1]))
+        if self.rotation is not None:
+            miss += min(float(np.linalg.norm(rotation - self.rotation)) / 2**0.5, 0.3)
+        if self.direction is not None:
+            miss += 0.5 * min(float(norm(unit(-translation @ rotation) - self.direction)), 0.6)
+        return miss
+
+    def allows_direction(self, found: Match) -> bool:
+        allowed_rad = _TAGGED_DIRECTION_RAD + 3 * self.direction_sigma_rad
+        return self.direction is None or bool(
+            norm(unit(-found.translation @ found.rotation) - self.direction) < allowed_rad
+        )
 
 
 def levelled(grey: Array) -> Array:
@@ -82,19 +110,34 @@ def candidate_pairs(centres: Array, rotations: Array) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-def match(first: Features, second: Features, ups: tuple[Array, Array] | None) -> Match | None:
-    """`ups` is the tagged upward direction in each camera's axes, where known."""
-    pixels = _likely_pixels(first, second)
+def match(first: Features, second: Features, tagged: Tagged | None, along_tags: bool = False) -> Match | None:
+    """Matches two photos freely or, if that fails and `along_tags` is set, near the epipolar lines of their tags."""
+    found = match_of_pixels(first, second, _likely_pixels(first, second), tagged)
+    if not along_tags or tagged is None or tagged.direction is None or tagged.rotation is None:
+        return found
+    if found and len(found.pixels) >= AMPLE_MATCHES and tagged.allows_direction(found):
+        return found
+    ours, theirs = (unit(np.c_[f.lens.to_ideal(f.pixels), np.ones(len(f.pixels))]) for f in (first, second))
+    planes = unit(np.cross(tagged.direction, ours)).astype(np.float32)
+    off_plane = np.abs(planes @ (theirs @ tagged.rotation).T.astype(np.float32))
+    near = off_plane < _TAGGED_BAND_RAD + tagged.direction_sigma_rad
+    guided = match_of_pixels(first, second, _likely_pixels(first, second, allowed=near), tagged)
+    agreeing = [each for each in (found, guided) if each and tagged.allows_direction(each)]
+    return max(agreeing, key=lambda each: len(each.pixels), default=found)
+
+
+def match_of_pixels(first: Features, second: Features, pixels: Array, tagged: Tagged | None) -> Match | None:
+    """Finds the relative pose that most of these (N, 2, 2) likely matches agree on."""
     if len(pixels) < FEWEST_MATCHES:
         return None
     a, b = first.lens.to_ideal(pixels[:, 0]), second.lens.to_ideal(pixels[:, 1])
     pixel = max(first.reduction / first.lens.fx, second.reduction / second.lens.fx)
     homography, flags = cv2.findHomography(a, b, cv2.RANSAC, 4 * pixel, maxIters=1000)
-    if homography is None or flags.sum() < 0.75 * FEWEST_MATCHES:
+    if homography is None or flags.sum() < 0.5 * FEWEST_MATCHES:
         return None
     good, rays = flags.ravel() > 0, np.column_stack([a, np.ones(len(a))])
-    pose = _pose_in_depth(rays, b, good, pixel, ups) if good.mean() < 0.9 else None
-    if pose is None and (flat := _plane_pose(homography, unit(rays[good].mean(axis=0)), ups)):
+    pose = _pose_in_depth(rays, b, good, pixel, tagged) if good.mean() < 0.9 else None
+    if pose is None and (flat := _plane_pose(homography, unit(rays[good].mean(axis=0)), tagged)):
         pose = flat[0], flat[1], np.where(good, 1 / np.maximum(rays @ flat[2], 0.1), np.nan)
     if pose is None or np.isfinite(pose[2]).sum() < FEWEST_MATCHES:
         return None
@@ -141,7 +184,7 @@ def common_pixels(first: Features, second: Features) -> Array:
 
 
 def _pose_in_depth(
-    rays: Array, seen: Array, on_plane: Array, pixel: float, ups: tuple[Array, Array] | None
+    rays: Array, seen: Array, on_plane: Array, pixel: float, tagged: Tagged | None
 ) -> tuple[Array, Array, Array] | None:
     """The pose and each match's depth (NaN for a false one), if enough true matches lie off the main plane."""
     essential, flags = cv2.findEssentialMat(rays[:, :2], seen, np.eye(3), cv2.USAC_FAST, 0.999, 1.5 * pixel)
@@ -151,22 +194,24 @@ def _pose_in_depth(
         essential[:3], rays[:, :2], seen, np.eye(3), distanceThresh=1000, mask=flags
     )
     good = flags.ravel() > 0
-    upright = ups is None or norm(rotation @ ups[0] - ups[1]) < 0.35
+    upright = tagged is None or norm(rotation @ tagged.ups[0] - tagged.ups[1]) < 0.35
     if not upright or (good & ~on_plane).sum() < max(8, 0.06 * good.sum()) or good[on_plane].mean() < 0.7:
         return None
     return rotation, translation.ravel(), points[2] / np.where(good, points[3], np.nan)
 
 
-def _likely_pixels(first: Features, second: Features, ratio: float = 0.8) -> Array:
+def _likely_pixels(first: Features, second: Features, ratio: float = 0.8, allowed: Array | None = None) -> Array:
     if min(len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
         return np.empty((0, 2, 2))
-    i, j = likely_pairs(first.descriptors, second.descriptors, ratio)
+    i, j = likely_pairs(first.descriptors, second.descriptors, ratio, allowed)
     return np.stack([first.pixels[i], second.pixels[j]], axis=1)
 
 
-def likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Array]:
-    """Lowe's ratio test, with each feature used once."""
+def likely_pairs(first: Array, second: Array, ratio: float, allowed: Array | None = None) -> tuple[Array, Array]:
+    """Lowe's ratio test, with each feature used once. `allowed` flags the pairs that may be compared."""
     similarity = first.astype(np.float32) @ second.astype(np.float32).T
+    if allowed is not None:
+        similarity *= allowed
     rows, best = np.arange(len(first)), similarity.argmax(axis=1)
     closest = similarity[rows, best]
     similarity[rows, best] = 0
@@ -175,8 +220,8 @@ def likely_pairs(first: Array, second: Array, ratio: float) -> tuple[Array, Arra
     return rows, best[rows]
 
 
-def _plane_pose(homography: Array, ray: Array, ups: tuple[Array, Array] | None) -> tuple[Array, Array, Array] | None:
-    """Of the poses that explain a homography, the one that agrees with gravity and faces the camera."""
+def _plane_pose(homography: Array, ray: Array, tagged: Tagged | None) -> tuple[Array, Array, Array] | None:
+    """Of the poses that explain a homography, the one that agrees with the tags and faces the camera."""
     stretch = np.linalg.svd(homography, compute_uv=False)
     if not stretch[0] < 8 * stretch[2]:
         return None
@@ -186,7 +231,7 @@ def _plane_pose(homography: Array, ray: Array, ups: tuple[Array, Array] | None) 
     best, least = None, np.inf
     for rotation, translation, normal in zip(rotations, translations, normals, strict=True):
         translation, normal = translation.ravel(), normal.ravel() if normal.any() else ray
-        cost = 0.3 * norm(normal - ray) + (norm(rotation @ ups[0] - ups[1]) if ups else 0)
+        cost = 0.3 * norm(normal - ray) + (tagged.disagreement(rotation, translation) if tagged else 0)
         if normal @ ray > 0 and 1 + rotation @ normal @ translation > 0 and cost < least:
             best, least = (rotation, translation, normal), float(cost)
     return best

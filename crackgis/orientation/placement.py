@@ -1,26 +1,25 @@
-"""Placing the photos that match each other or have imported poses."""
+"""Where a survey's photos are, once each group has been oriented."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels
+from crackgis.arrays import Array
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.orientation.block import Block, Matches, rough_block, tracked
+from crackgis.orientation.block import Matches, rough_block, tracked
 from crackgis.orientation.bundle import adjust, misfit_sigmas
-from crackgis.orientation.guided import is_loosely_tied
+from crackgis.orientation.georeferencing import georeferenced
 from crackgis.orientation.matching import FEWEST_MATCHES
-from crackgis.orientation.priors import Priors, Scale, georeferenced
+from crackgis.orientation.priors import Priors, Scale
+from crackgis.orientation.scale import WORST_SCALE_SIGMA
+from crackgis.orientation.solution import UNSCALED, Findings, Solution
 from crackgis.orientation.ties import Ties, joined
 
-WORST_SCALE_SIGMA = 0.10
-_LEAST_PARALLAX_RAD = np.radians(2)
 _WORST_IMPORTED_SIGMAS = 10.0  # three pixels of the reduced photos
 _IMPORTED = -1  # the group of all imported poses
-NO_FIX = "has no position or altitude in its tags, and matches no photo that has"
-UNSCALED = "matches only a few photos, too close together to give a scale"
+
+Solved = tuple[Array, Solution]  # a group's photos, by their index in the survey, and its solution
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,10 @@ class Placement:
     placed: dict[int, Placed] = field(default_factory=dict)
     left_out: dict[int, str] = field(default_factory=dict)
     ties: Ties = field(default_factory=lambda: joined([]))
+    findings: dict[int, Findings] = field(default_factory=dict)  # for each group
+    untied_overlaps: int = 0  # pairs of groups that show the same surface, and are not in register
+    false_ranges: bool = False  # the fixes contradict the laser or --distance, which must then place no photo
+    no_second_opinion: str | None = None  # why pycolmap could not be asked, where it was needed
 
     @property
     def cameras(self) -> dict[int, Camera]:
@@ -49,91 +52,43 @@ class PosesDoNotFit(Exception):
     """The imported poses contradict what the photos show."""
 
 
-def place(
-    lenses: Sequence[Lens],
-    priors: Priors,
-    matches: Matches,
-    usable: Sequence[int],
-    imported: Scale,
-    rematch: Callable[[Array, Block], Matches],
+def placement_of(
+    lenses: Sequence[Lens], priors: Priors, usable: Sequence[int], imported: Scale, solved: Sequence[Solved]
 ) -> Placement:
     """`imported` is the scale of the held poses. A photo that matches nothing is neither placed nor left out."""
     placement, ties = Placement(), []
     for i in (i for i in usable if priors.held[i]):
         camera = Camera(lenses[i], priors.rotations[i], priors.centres[i])
         placement.placed[i] = Placed(camera, "imported", _IMPORTED, imported, 0.0)
-    for photos, own in groups(len(lenses), matches):
-        tags, own_lenses = priors[photos], [lenses[i] for i in photos]
-        adjusted = None
-        if tags.held.any():
-            adjusted = _round_held_poses(own_lenses, tags, own, imported)
-        elif tags.has_fix.any():
-            adjusted = _adjusted(own_lenses, tags, own, partial(rematch, photos))
-        if adjusted is None:
-            reason = UNSCALED if tags.has_fix.any() else NO_FIX
-            placement.left_out |= dict.fromkeys(photos[~tags.held].tolist(), reason)
+    for photos, solution in solved:
+        held, block = priors.held[photos], solution.block
+        if solution.refusal:
+            placement.left_out |= dict.fromkeys(photos[~held].tolist(), solution.refusal)
             continue
-        block, scale, focal_sigma = adjusted
-        tied = (np.bincount(block.photo, minlength=len(photos)) >= FEWEST_MATCHES / 2) | tags.held
-        group = _IMPORTED if tags.held.any() else int(photos[0])
+        tied = (np.bincount(block.photo, minlength=len(photos)) >= FEWEST_MATCHES / 2) | held
+        group = _IMPORTED if held.any() else int(photos[0])
+        placement.findings[group] = solution.findings
         for i in np.flatnonzero(tied).tolist():
-            source = "imported" if tags.held[i] else "adjusted"
-            sigma = 0.0 if tags.held[i] else float(focal_sigma[i])
-            placement.placed[int(photos[i])] = Placed(block.camera(i), source, group, scale, sigma)
+            source, sigma = ("imported", 0.0) if held[i] else ("adjusted", float(solution.focal_sigma[i]))
+            placement.placed[int(photos[i])] = Placed(block.camera(i), source, group, solution.scale, sigma)
         if len((block := block.keeping(tied[block.photo])).points):
             ties.append(block.ties(photos))
     placement.ties = joined(ties)
     return placement
 
 
-def groups(count: int, matches: Matches) -> list[tuple[Array, Matches]]:
-    """Each set of photos that matches connect, with those matches numbered within it."""
-    label = connected_labels(count, np.array(list(matches), int).reshape(-1, 2))
-    found: list[tuple[Array, Matches]] = []
-    for value in np.flatnonzero(np.bincount(label) > 1):
-        photos = np.flatnonzero(label == value)
-        index = {int(photo): i for i, photo in enumerate(photos)}
-        found.append((photos, {(index[a], index[b]): each for (a, b), each in matches.items() if a in index}))
-    return found
-
-
-def _adjusted(
-    lenses: Sequence[Lens], tags: Priors, matches: Matches, rematch: Callable[[Block], Matches]
-) -> tuple[Block, Scale, Array] | None:
-    block, scale = georeferenced(rough_block(lenses, matches), tags)
-    if scale.sigma > 3 * WORST_SCALE_SIGMA:
-        return None
-    # Fixes that scatter as widely as the photos are spread would crush the block, so they only place it afterwards.
-    adjusted = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
-    if len((block := with_depth(adjusted.block)).points) < FEWEST_MATCHES:
-        return None
-    if is_loosely_tied(len(lenses), matches) and (more := rematch(block)):
-        block = tracked(lenses, block.rotations, block.centres, {**matches, **more})[0].triangulated()
-        adjusted = adjust(block, replace(tags, centres=block.centres) if scale.from_range else tags)
-        block = with_depth(adjusted.block)
-    block, scale = georeferenced(block, tags)
-    if not scale.from_range:
-        scale = replace(scale, sigma=max(scale.sigma, adjusted.scale_sigma))
-    return (block, scale, adjusted.focal_sigma) if scale.sigma <= WORST_SCALE_SIGMA else None
-
-
-def _round_held_poses(
-    lenses: Sequence[Lens], tags: Priors, matches: Matches, scale: Scale
-) -> tuple[Block, Scale, Array] | None:
+def round_held_poses(lenses: Sequence[Lens], tags: Priors, matches: Matches, scale: Scale) -> Solution:
+    """Ties a group of which some or all photos have imported poses, whose scale is `scale`."""
     if tags.held.all():
-        block = tracked(lenses, tags.rotations, tags.centres, matches)[0]
+        block = tracked(lenses, tags.rotations, tags.centres, matches.items())[0]
     else:
-        block, fitted = georeferenced(rough_block(lenses, matches), tags)
-        if fitted.sigma > WORST_SCALE_SIGMA:
-            return None
-        rotations = np.where(tags.held[:, None, None], tags.rotations, block.rotations)
-        block = replace(block, rotations=rotations, centres=np.where(tags.held[:, None], tags.centres, block.centres))
-    adjusted = adjust(block.triangulated(), tags)
-    if len((block := with_depth(adjusted.block)).points) and np.median(misfit_sigmas(block)) > _WORST_IMPORTED_SIGMAS:
+        fit = georeferenced(rough_block(lenses, matches), tags)
+        if fit.scale.sigma > WORST_SCALE_SIGMA or fit.choice.conflict:
+            return Solution(fit.block, scale, np.zeros(len(lenses)), refusal=UNSCALED)
+        rotations = np.where(tags.held[:, None, None], tags.rotations, fit.block.rotations)
+        centres = np.where(tags.held[:, None], tags.centres, fit.block.centres)
+        block = replace(fit.block, rotations=rotations, centres=centres)
+    adjusted = adjust(block.triangulated(), lenses, tags)
+    if len((block := adjusted.block.with_depth()).points) and np.median(misfit_sigmas(block)) > _WORST_IMPORTED_SIGMAS:
         raise PosesDoNotFit
-    return block, scale, adjusted.focal_sigma
-
-
-def with_depth(block: Block) -> Block:
-    """Without the points whose rays are too nearly parallel to say how far off they are."""
-    return block.keeping((block.parallax_rad() > _LEAST_PARALLAX_RAD)[block.point]) if len(block.points) else block
+    return Solution(block, scale, adjusted.focal_sigma)

@@ -16,8 +16,9 @@ from crackgis.inputs.poses.records import PoseFile
 from crackgis.inputs.surface import ToWorld, map_to_world
 from crackgis.inputs.survey import SurveyInputs
 from crackgis.orientation.block import Block, Matches, tracked
-from crackgis.orientation.placement import WORST_SCALE_SIGMA, with_depth
-from crackgis.orientation.priors import Priors, Scale, georeferenced, priors_from_tags
+from crackgis.orientation.georeferencing import georeferenced
+from crackgis.orientation.priors import Priors, Scale, priors_from_tags
+from crackgis.orientation.scale import WORST_SCALE_SIGMA, described_conflict
 from crackgis.records import Photo
 
 _IMPORTED_SCALE = Scale(0.005, False)  # a file does not say how good its control was
@@ -105,8 +106,8 @@ def _block(cameras: Mapping[int, Camera], matches: Matches) -> Block:
     poses = (np.array([getattr(camera, name) for camera in cameras.values()]) for name in ("rotation", "centre"))
     rotations, centres = poses
     if own := {(index[a], index[b]): found for (a, b), found in matches.items() if a in index and b in index}:
-        block = tracked(lenses, rotations, centres, own)[0]
-        return with_depth(replace(block, points=block.points + centres.mean(axis=0)).triangulated())
+        block = tracked(lenses, rotations, centres, own.items())[0]
+        return replace(block, points=block.points + centres.mean(axis=0)).triangulated().with_depth()
     nothing = np.empty(0, int)
     return Block(lenses, rotations, centres, np.empty((0, 3)), nothing, nothing, np.empty((0, 2)), nothing)
 
@@ -114,7 +115,10 @@ def _block(cameras: Mapping[int, Camera], matches: Matches) -> Block:
 def _fitted(file: PoseFile, own: Mapping[int, Camera], tags: Priors, matches: Matches) -> tuple[ToWorld, Scale]:
     """The similarity that takes poses in a frame of their own to the photos' fixes, angles and ranges."""
     before = _block(own, matches)
-    after, scale = georeferenced(before, tags, file.in_metres)
+    fit = georeferenced(before, tags, file.in_metres)
+    after, scale = fit.block, fit.scale
+    if fit.choice.conflict:
+        raise InputError(described_conflict(*fit.choice.conflict))
     if not scale.sigma <= WORST_SCALE_SIGMA or not np.ptp(before.centres, axis=0).any():
         raise InputError(
             f"--poses {file.path}: it has no coordinate system or scale, and the photos' tags cannot give it one. "
@@ -129,7 +133,8 @@ def _check_scale(file: PoseFile, cameras: Mapping[int, Camera], tags: Priors, ma
     """Against RTK fixes and ranges. A plain fix under a bridge can be too wrong to judge by."""
     sigma_m = np.where(tags.sigma_m[:, :1] < 0.1, tags.sigma_m, 1e3)
     before = _block(cameras, matches if np.isfinite(tags.range_m).any() else {})
-    after, scale = georeferenced(before, replace(tags, sigma_m=sigma_m))
+    fit = georeferenced(before, replace(tags, sigma_m=sigma_m))
+    after, scale = fit.block, fit.scale
     if scale.sigma <= WORST_SCALE_SIGMA and len(cameras) > 1:
         factor = float(norm(before.centres.std(axis=0)) / norm(after.centres.std(axis=0)))
         if abs(np.log(factor)) > 0.03 + 4 * scale.sigma:

@@ -1,17 +1,22 @@
 """What the user must know before trusting a survey's numbers."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from crackgis.arrays import norm
 from crackgis.engine.flight.orientation import Orientation
 from crackgis.engine.options import Options
 from crackgis.orientation.bundle import SOLVED_FOCAL_SIGMA
+from crackgis.orientation.placement import Placement
+from crackgis.orientation.priors import stuck_yaw
 from crackgis.outputs.summary import counted
 from crackgis.records import Photo
 
 BLURRED_FROM_PX = 1.8
 _WELL_PLACED_M = 0.05
+_WELL_SCALED = 0.02  # relative sigma
 
 
 def scale_source(oriented: Orientation, photos: Sequence[Photo], options: Options) -> str:
@@ -19,10 +24,11 @@ def scale_source(oriented: Orientation, photos: Sequence[Photo], options: Option
     placed = oriented.placement.placed
     imported = any(each.source == "imported" for each in placed.values())
     if np.mean([each.scale.from_range for each in placed.values()]) > 0.5:
-        return "the distance given" if options.distance else "the laser range"
+        by_laser = not options.distance or any(each.scale.by_laser for each in placed.values())
+        return "the laser range" if by_laser else "the distance given"
     if imported and not oriented.anchor_fitted:
         return "the imported poses"
-    fixes = f"{'RTK' if any(photos[i].rtk == 'fixed' for i in placed) else 'plain GNSS'} positions"
+    fixes = f"{'RTK' if np.mean([each.scale.by_rtk for each in placed.values()]) > 0.5 else 'plain GNSS'} positions"
     return f"the imported poses, fitted to {fixes}" if imported else f"image matches and {fixes}"
 
 
@@ -31,19 +37,23 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
     has_rtk = any(photos[i].rtk == "fixed" for i in placed)
     imported = any(each.source == "imported" for each in placed.values())
     yield from oriented.warnings
-    if doubtful := [sigma for i in placed if (sigma := oriented.scale_sigma_of(i)) > 0.02]:
+    if doubtful := [sigma for i in placed if (sigma := oriented.scale_sigma_of(i)) > _WELL_SCALED]:
         where = "every size" if len(doubtful) == len(placed) else f"sizes from {counted(len(doubtful), 'photo')}"
-        remedy = "Fly a wider block of overlapping photos" + ("." if has_rtk else ", with RTK.")
-        yield f"The scale is uncertain: {where} may be out by {200 * max(doubtful):.0f}%. {remedy}"
-    if (misfit := max(abs(each.scale.range_misfit) for each in placed.values())) > 0.1:
-        yield (
-            f"The laser range or --distance differs by {misfit:.0%} from the range that the photos "
-            "and their positions give. Check it."
+        remedy = "Fly a wider block of overlapping photos" + (
+            "." if all(photos[i].rtk == "fixed" for i in placed) else ", with RTK."
         )
+        yield f"The scale is uncertain: {where} may be out by {200 * max(doubtful):.0f}%. {remedy}"
+    yield from (doubts := list(_orientation_notes(oriented.placement, photos)))
     if oriented.frame.crs.geodetic_crs is None:
         yield "The survey is on a local grid, and has no place on a map. Name the poses' CRS with --input-crs."
-    elif not has_rtk and (not imported or oriented.anchor_fitted):
-        yield "There is no RTK fix, so the whole map may be a few metres from its true place."
+    elif adrift := _without_rtk(oriented, photos):
+        if len(adrift) == len(placed):
+            yield "There is no RTK fix, so the whole map may be a few metres from its true place."
+        else:
+            yield (
+                f"Tied to no RTK fix: {counted(len(adrift), 'photo')}, from {photos[adrift[0]].path.name}. "
+                "What they show may be a few metres from its true place."
+            )
     if imported and not oriented.anchor_fitted and not has_rtk:
         yield "No RTK fix confirms the imported poses, so sizes are only as true as their own control."
     if oriented.anchor_fitted and not tags.has_fix.any() and not tags.has_angles.any():
@@ -58,11 +68,13 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
             "The lens has no calibration in its tags, and this flight cannot solve one. So the scale of oblique views "
             "is uncertain, and a face may lie a percent or two of the range too near or far. Oblique photos solve it."
         )
-    turn_rad = max(each.scale.turn_sigma_rad for each in placed.values())
-    if has_rtk and (astray_m := 2 * turn_rad * float(np.median(oriented.placement.ties.range_m))) > _WELL_PLACED_M:
+    if (astray_m := _astray_m(oriented, photos)) > _WELL_PLACED_M:
+        lens_known = all(each.focal_sigma <= SOLVED_FOCAL_SIGMA for each in placed.values())
+        sizes_hold = lens_known and not (doubtful or doubts or spots)
         yield (
-            "Some photos lie close together or along one straight line, so their fixes hardly say how the surface is "
-            f"turned. Sizes hold, but positions may be out by {100 * astray_m:.0f} cm. Fly a wider block."
+            "Some photos' RTK fixes are few, or lie close together or along one straight line, so they hardly say how "
+            f"the surface is turned. {'Sizes hold, but' if sizes_hold else 'So'} positions may be out by "
+            f"{100 * astray_m:.0f} cm. Fly a wider block."
         )
     if idle := sum(not oriented.views_of(i) for i in placed):
         yield f"Placed, but showing no face of the structure: {counted(idle, 'photo')}."
@@ -74,3 +86,83 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
             yield f"Taken for {what}, and not searched: {counted(len(found), 'surface')}."
     if blurred := sum(blur_px >= BLURRED_FROM_PX for blur_px in blurs_px.values()):
         yield f"Blurred: {counted(blurred, 'photo')} (blur_px in the photos layer). The coverage layer allows for it."
+
+
+def _groups(placement: Placement) -> dict[int, list[int]]:
+    members = defaultdict(list)
+    for i, each in placement.placed.items():
+        members[each.group].append(i)
+    return members
+
+
+def _without_rtk(oriented: Orientation, photos: Sequence[Photo]) -> list[int]:
+    """Returns the photos whose group has neither an RTK fix nor imported poses with a place of their own."""
+    placed = oriented.placement.placed
+
+    def anchors(i: int) -> bool:
+        return (photos[i].rtk == "fixed" and photos[i].has_fix) or (
+            placed[i].source == "imported" and not oriented.anchor_fitted
+        )
+
+    return sorted(i for group in _groups(oriented.placement).values() if not any(map(anchors, group)) for i in group)
+
+
+def _astray_m(oriented: Orientation, photos: Sequence[Photo]) -> float:
+    """Returns how far the surface may be swung about its RTK fixes, in the group where that is furthest."""
+    placed, ties, astray_m = oriented.placement.placed, oriented.placement.ties, 0.0
+    rows = ties.rows_by_photo()
+    for group in _groups(oriented.placement).values():
+        fixes = [placed[i].camera.centre for i in group if photos[i].rtk == "fixed"]
+        if fixes and (seen := [rows[i] for i in group if i in rows]):
+            lever_m = np.median(norm(ties.points[ties.point[np.concatenate(seen)]] - np.mean(fixes, axis=0)))
+            astray_m = max(astray_m, 2 * placed[group[0]].scale.turn_sigma_rad * float(lever_m))
+    return astray_m
+
+
+def _orientation_notes(placement: Placement, photos: Sequence[Photo]) -> Iterator[str]:
+    """Says which tags were found false, what was done instead, and what doubts are left."""
+    findings, members = placement.findings, _groups(placement)
+    aside = f" Note that {placement.no_second_opinion}." if placement.no_second_opinion else ""
+    choices = [each.choice for each in findings.values() if each.choice]
+    for name, (choice, source) in {s.name: (each, s) for each in choices for s in each.overruled}.items():
+        yield (
+            f"The sources of scale conflict: by {name}, every size would be {source.metres / choice.metres:.2f} times "
+            f"what it is by {choice.used[0].name}. The better supported was used: {choice.used[0].name}."
+        )
+    if doubted := sum(len(members[group]) for group, each in findings.items() if each.against.fixes):
+        yield (
+            f"The poses of {counted(doubted, 'photo')} lie further from their fixes than the fixes' accuracy allows. "
+            f"The fixes may be poor, or the matches wrong. Check a known length.{aside}"
+        )
+    if doubted := sum(len(members[group]) for group, each in findings.items() if each.against.gimbals):
+        yield (
+            f"The poses of {counted(doubted, 'photo')} are tilted otherwise than their gimbals say. The gimbal's tags "
+            f"may be false, or the matches wrong. Check a known length and the tilt of each face.{aside}"
+        )
+    if placement.untied_overlaps:
+        yield (
+            "Some photos that overlap could not be matched, so the survey is in pieces that are placed separately. "
+            f"A crack may be cut or counted twice where they meet.{aside}"
+        )
+    if jump_m := max((each.height_jump_m for each in findings.values()), default=0):
+        yield (
+            f"The altitude tags jump by {jump_m:.1f} m during the flight. The jump was taken out, and heights follow "
+            "the longest run of photos, so they may all be out by that much."
+        )
+    if count := sum(each.false_lenses for each in findings.values()):
+        yield (
+            f"The lens in the tags of {counted(count, 'photo')} does not fit what they show, as when photos have been "
+            "undistorted or cropped. It was solved from the matches instead. The originals would be better."
+        )
+    if count := sum(photos[i].cropped for i in placement.placed):
+        yield (
+            f"Cropped: {counted(count, 'photo')}. Their focal length was solved from the matches, and no laser range "
+            "or --distance was used for them. The originals would be better."
+        )
+    if stuck := [photos[i] for i in np.flatnonzero(stuck_yaw(photos)).tolist() if i in placement.placed]:
+        instead = (
+            "the aircraft's" if all(photo.aircraft_yaw is not None for photo in stuck) else "that of the positions"
+        )
+        yield f"The gimbal's yaw is stuck at 0 in {counted(len(stuck), 'photo')}, so the heading is {instead}."
+    if count := sum(each.false_yaws for each in findings.values()):
+        yield f"The yaw tags of {counted(count, 'photo')} contradict the matches and positions, and were not used."

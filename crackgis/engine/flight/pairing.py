@@ -1,6 +1,6 @@
 """Glancing at every photo at reduced size, and matching it with its neighbours."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -13,17 +13,28 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.errors import UnusableFile
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.blur import blur_at
-from crackgis.orientation.block import Block, Matches, rough_block
-from crackgis.orientation.guided import guided_match, overlapping_pairs
-from crackgis.orientation.matching import FEW_PHOTOS, Features, Match, candidate_pairs, find_features, levelled, match
-from crackgis.orientation.placement import groups
+from crackgis.orientation.block import Block, groups, rough_block
+from crackgis.orientation.guided import guided_match
+from crackgis.orientation.matching import (
+    AMPLE_MATCHES,
+    FEW_PHOTOS,
+    FEWEST_MATCHES,
+    Features,
+    Match,
+    candidate_pairs,
+    find_features,
+    levelled,
+    match,
+)
 from crackgis.orientation.priors import Priors
+from crackgis.orientation.repeats import Rivals, chosen_by_range, is_repetitive, match_repeats
+from crackgis.orientation.vetoes import against_tags, vetted
 from crackgis.records import Photo
 
 QUICK_SIDE_PX = 700
 # The long side at which features are found, and whether they are the quick kind.
 _QUICK, _PATIENT, _CLOSE = (QUICK_SIDE_PX, True), (QUICK_SIDE_PX, False), (1600, False)
-_FIRM_MATCHES, _AMPLE_MATCHES = 40, 80
+_FIRM_MATCHES = 40
 _BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
 
@@ -44,22 +55,29 @@ class Pairing:
     features: dict[tuple[int, Care], Features] = field(default_factory=dict)
     damaged: dict[int, str] = field(default_factory=dict)
     matches: dict[Pair, Match] = field(default_factory=dict)
+    repetitive: set[int] = field(default_factory=set)  # the photos that mostly show a repeating pattern
+    plain: set[int] = field(default_factory=set)  # those with too few features to match
+    vetoed: set[int] = field(default_factory=set)  # those that have lost a match to the tags or the loops
+    _rivals: dict[Pair, Rivals] = field(default_factory=dict)
 
     def match_among(self, indices: Sequence[int], priors: Priors) -> None:
         # A handful of photos hold each other only weakly, so they need the most exact matches.
         care = _QUICK if len(indices) > FEW_PHOTOS else _CLOSE
-        tried = _neighbours(indices, priors)
+        tried = neighbours(indices, priors)
         self._match("Matching photos", indices, tried, priors, care)
         usable = [i for i in indices if i not in self.damaged]
-        wanted = _neighbours(usable, priors) if len(usable) < len(indices) else tried
+        wanted = neighbours(usable, priors) if len(usable) < len(indices) else tried
         if not priors.has_fix[usable].all():
             wanted = wanted | self._neighbours_by_matches(priors)
         self._match("Matching more photos", [], wanted - tried, priors, care)
+        self.matches |= chosen_by_range(self._rivals, self.matches, priors)
+        wanted = wanted - self._rivals.keys()  # other features would meet the same rivals
+        self._rivals.clear()
         if care == _QUICK:
-            self._match_again("Matching again", self._round_weak_photos(wanted), priors, _PATIENT)
+            self._match_again("Matching again", self._round_weak_photos(wanted, priors), priors, _PATIENT)
 
         # Look again, more closely, only where the quick look left the survey in pieces.
-        piece = connected_labels(len(self.photos), self._having(_FIRM_MATCHES, self.matches))
+        piece = connected_labels(len(self.photos), self._having(_FIRM_MATCHES, self.matches, priors))
         lonely = np.bincount(piece)[piece] <= FEW_PHOTOS
         # Two well-tied pieces that did not match at all are two faces, and each has its own fixes.
         apart = {
@@ -70,24 +88,35 @@ class Pairing:
         }
         if care == _QUICK:
             self._match_again("Matching again, more closely", apart, priors, _CLOSE)
-        self.features = {key: found for key, found in self.features.items() if key[1] == care}
+        self._rivals.clear()
+        kept = vetted(self.matches, priors)
+        self.vetoed |= {i for pair in self.matches.keys() - kept.keys() for i in pair}
+        self.matches = kept
 
-    def match_by_poses(self, photos: Array, block: Block) -> Matches:
-        """Matches every overlapping pair of a block afresh. `photos` holds each one's index in the survey."""
-        care, rows = _QUICK if len(photos) > FEW_PHOTOS else _CLOSE, block.rows_by_photo()
+    def match_by_poses(self, photos: Array, block: Block, pairs: set[Pair]) -> list[tuple[Pair, Match]]:
+        """Matches pairs of a block by every kind of feature that both have. `photos` has their survey indices."""
+        rows, looked_at = block.rows_by_photo(), {i for i, _ in self.features}
+        self.workers.compute("Matching photos", [task(self._look, i, _QUICK) for i in set(photos.tolist()) - looked_at])
 
-        def compare(i: int, j: int, *_: None) -> Match | None:
-            first, second = (self.features.get((photos[k], care)) for k in (i, j))
+        def compare(i: int, j: int) -> list[tuple[Pair, Match]]:
             points = block.points[np.union1d(block.point[rows[i]], block.point[rows[j]])]
-            return guided_match(first, second, block.camera(i), block.camera(j), points) if first and second else None
+            kinds = ([self.features.get((photos[k], care)) for k in (i, j)] for care in (_QUICK, _PATIENT, _CLOSE))
+            found = (guided_match(a, b, block.camera(i), block.camera(j), points) for a, b in kinds if a and b)
+            return [((i, j), each) for each in found if each]
 
-        pairs, looking = sorted(overlapping_pairs(block)), [task(self._look, i, care) for i in photos.tolist()]
-        comparing = [task(compare, i, j, after=[looking[i], looking[j]]) for i, j in pairs]
-        results = self.workers.compute("Matching along epipolar lines", comparing)
-        return {pair: found for pair, found in zip(pairs, results, strict=True) if found}
+        results = self.workers.compute(
+            "Matching along epipolar lines", [task(compare, *pair) for pair in sorted(pairs)]
+        )
+        return [item for each in results for item in each]
 
     def look_at(self, index: int, side_px: int, quick: bool = False) -> Features | None:
-        """Notes the photo's preview, or why it cannot be decoded."""
+        """Finds a photo's features at about this size."""
+        lens, reduced = self.photos[index].lens, self.reduced(index, side_px)
+        assert lens is not None
+        return find_features(levelled(reduced[0]), lens, reduced[1], quick=quick) if reduced else None
+
+    def reduced(self, index: int, side_px: int) -> tuple[Array, float] | None:
+        """Returns a photo in grey, and the times that it is reduced. Notes its preview, or why it cannot be decoded."""
         photo = self.photos[index]
         assert photo.lens is not None
         long_px = max(photo.width, photo.height)
@@ -108,22 +137,33 @@ class Pairing:
             grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
         if index not in self.previews:
             self.previews[index] = preview_of(rgb, decoded_by, grey, photo.lens, self.use_filter)
-        reduction = decoded_by / shrink if shrink < 0.85 else decoded_by
-        return find_features(levelled(grey), photo.lens, reduction, quick=quick)
+        return grey, decoded_by / shrink if shrink < 0.85 else decoded_by
 
     def _look(self, index: int, care: Care) -> None:
         if (index, care) not in self.features and (features := self.look_at(index, *care)):
             self.features[index, care] = features
+            if is_repetitive(features):
+                self.repetitive.add(index)
+            if care == _CLOSE and len(features.pixels) < FEWEST_MATCHES:
+                self.plain.add(index)
 
-    def _having(self, least: int, pairs: Iterable[Pair]) -> Array:
-        held = [pair for pair in pairs if (found := self.matches.get(pair)) and len(found.pixels) >= least]
+    def _having(self, least: int, pairs: Iterable[Pair], priors: Priors) -> Array:
+        """Returns those of the pairs that have so many matches, and that the tags do not contradict."""
+        vetoed = against_tags(self.matches, priors)
+        held = [p for p in pairs if p not in vetoed and (found := self.matches.get(p)) and len(found.pixels) >= least]
         return np.array(held, int).reshape(-1, 2)
 
-    def _round_weak_photos(self, wanted: set[Pair]) -> set[Pair]:
-        """The pairs of the photos that match half their neighbours poorly, as on a steep slant or among trees."""
-        tried = Counter(i for pair in wanted for i in pair)
-        ample = Counter(self._having(_AMPLE_MATCHES, wanted).ravel().tolist())
-        return {pair for pair in wanted if any(2 * ample[i] <= tried[i] for i in pair)}
+    def _round_weak_photos(self, wanted: set[Pair], priors: Priors) -> set[Pair]:
+        """Returns the missing pairs of the photos that match half their neighbours poorly, as on a steep slant.
+
+        Two photos with a partner in common are left to guided matching, which is much quicker.
+        """
+        tried, partners = Counter(i for pair in wanted for i in pair), defaultdict(set)
+        for i, j in self._having(AMPLE_MATCHES, wanted, priors).tolist():
+            partners[i].add(j)
+            partners[j].add(i)
+        weak = {i for i in tried if 2 * len(partners[i]) <= tried[i]}
+        return {(i, j) for i, j in wanted if weak & {i, j} and not (partners[i] | {i}) & partners[j]}
 
     def _match_again(self, stage: str, pairs: set[Pair], priors: Priors, care: Care) -> None:
         self._match(stage, sorted({i for pair in pairs for i in pair}), pairs, priors, care)
@@ -131,15 +171,21 @@ class Pairing:
     def _match(self, stage: str, indices: Sequence[int], pairs: Collection[Pair], priors: Priors, care: Care) -> None:
         """Looks at the photos of `indices`, and uses the features already found for any other."""
 
-        def compare(i: int, j: int, *_: None) -> Match | None:
-            ups = (priors.rotations[i, :, 2], priors.rotations[j, :, 2]) if priors.has_angles[[i, j]].all() else None
-            first, second = self.features.get((i, care)), self.features.get((j, care))
-            return match(first, second, ups) if first and second else None
+        def compare(i: int, j: int, *_: None) -> Match | Rivals | None:
+            first, second, tagged = self.features.get((i, care)), self.features.get((j, care)), priors.of_pair(i, j)
+            if not (first and second):
+                return None
+            repeated = match_repeats(first, second, tagged) if {i, j} <= self.repetitive else None
+            return repeated or match(first, second, tagged, along_tags=care != _QUICK)
 
         looking, pairs = {i: task(self._look, i, care) for i in indices}, sorted(pairs)
         comparing = [task(compare, i, j, after=[looking[k] for k in (i, j) if k in looking]) for i, j in pairs]
         results = self.workers.compute(stage, [*comparing, *looking.values()])
-        self.matches |= {pair: found for pair, found in zip(pairs, results, strict=False) if found}
+        for pair, found in zip(pairs, results, strict=False):
+            if isinstance(found, Rivals):
+                self._rivals[pair] = found
+            elif found:
+                self.matches[pair] = found
 
     def _neighbours_by_matches(self, priors: Priors) -> set[Pair]:
         """Photos without a fix are first tied only in the order taken. That shows which others they lie beside."""
@@ -151,7 +197,8 @@ class Pairing:
         return {pair for pair in pairs if not priors.has_fix[list(pair)].all()}
 
 
-def _neighbours(indices: Sequence[int], priors: Priors) -> set[Pair]:
+def neighbours(indices: Sequence[int], priors: Priors) -> set[Pair]:
+    """Returns the pairs that the tags make worth matching."""
     fixed = [i for i in indices if priors.has_fix[i] or len(indices) <= FEW_PHOTOS]
     pairs = {(fixed[i], fixed[j]) for i, j in candidate_pairs(priors.centres[fixed], priors.rotations[fixed])}
     for step in range(1, _NEAR_IN_TIME + 1):

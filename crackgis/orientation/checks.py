@@ -1,0 +1,56 @@
+"""Checking a finished block against its own residuals, its fixes and its gimbals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crackgis.arrays import Array, norm
+from crackgis.orientation.block import Block
+from crackgis.orientation.bundle import misfit_sigmas
+from crackgis.orientation.priors import Priors
+
+_WORST_RESIDUAL_SIGMAS = 3.0  # the median; nearly a pixel of the reduced photos
+_LEAST_KEPT = 0.5  # of the matches
+_FIX_SIGMAS = 4.0
+_FIX_SLACK = 0.015  # of the range, since a late shutter or an antenna's lever arm moves a true fix
+_TILT_RAD = np.radians(8)
+_MOST_ASTRAY = 0.2  # of the photos; fewer may simply have false tags
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """What speaks against a block."""
+
+    residuals: bool
+    fixes: bool
+    gimbals: bool
+    stretch: float  # relative: how much its baselines differ from the fixes', beyond the fixes' own noise
+
+    @property
+    def any(self) -> bool:
+        return self.residuals or self.fixes or self.gimbals
+
+
+def witnesses(block: Block, priors: Priors, kept: float) -> Witnesses:
+    """Checks a georeferenced block, whose adjustment has kept this share of the matches."""
+    poor = kept < _LEAST_KEPT or np.median(misfit_sigmas(block)) > _WORST_RESIDUAL_SIGMAS
+    tied = np.bincount(block.photo, minlength=len(block.centres)) > 0
+    fixed, slack_m = priors.has_fix & tied, _FIX_SLACK * np.median(norm(block.in_camera_axes()))
+    astray = norm((block.centres - priors.centres) / (_FIX_SIGMAS * priors.sigma_m + slack_m))[fixed] > 1
+    # A gimbal's constant offset says nothing against the block.
+    lean = (block.rotations[:, :, 2] - priors.rotations[:, :, 2])[priors.has_angles & tied]
+    leaning = norm(lean - np.median(lean, axis=0)) > _TILT_RAD if len(lean) else np.empty(0, bool)
+    return Witnesses(bool(poor), _many(astray), _many(leaning), _stretch(block.centres[fixed], priors[fixed]))
+
+
+def _many(flags: Array) -> bool:
+    return bool(flags.sum() > max(_MOST_ASTRAY * len(flags), 1 if len(flags) > 4 else 0))
+
+
+def _stretch(centres: Array, priors: Priors) -> float:
+    own_m, tagged_m = (norm(each[2:] - each[:-2]) for each in (centres, priors.centres))
+    noise_m = np.hypot(priors.sigma_m[2:, 0], priors.sigma_m[:-2, 0])
+    beyond = np.maximum(np.abs(own_m - tagged_m) - 2 * noise_m, 0) / np.maximum(
+        own_m, np.median(own_m) if len(own_m) else 1
+    )
+    return float(np.quantile(beyond, 0.8)) if len(beyond) else 0.0

@@ -1,0 +1,52 @@
+"""Runs pycolmap on the folder that `colmap.py` has filled. It is a script, for a process of its own."""
+
+import json
+import sys
+from pathlib import Path
+
+_FEATURES = 4096
+
+
+def main(folder: Path) -> None:
+    import numpy as np
+    import pycolmap
+
+    job, database, images = json.loads((folder / "job.json").read_text()), folder / "features.db", folder / "images"
+    pycolmap.set_random_seed(0)
+    extraction = pycolmap.FeatureExtractionOptions(num_threads=job["threads"], sift={"max_num_features": _FEATURES})
+    for lens in job["lenses"]:
+        reader = pycolmap.ImageReaderOptions(camera_model="OPENCV", camera_params=",".join(map(str, lens["params"])))
+        single = pycolmap.CameraMode.SINGLE
+        pycolmap.extract_features(database, images, lens["images"], single, reader, extraction, pycolmap.Device.cpu)
+    pycolmap.match_image_pairs(
+        database,
+        pycolmap.FeatureMatchingOptions(num_threads=job["threads"]),
+        pycolmap.ImportedPairingOptions(match_list_path=folder / "pairs.txt"),
+        device=pycolmap.Device.cpu,
+    )
+    options = pycolmap.IncrementalPipelineOptions(
+        num_threads=job["threads"],
+        random_seed=0,
+        min_model_size=2,
+        extract_colors=False,
+        ba_refine_focal_length=job["refine_lenses"],
+        ba_refine_extra_params=job["refine_lenses"],
+        triangulation={"ignore_two_view_tracks": False},
+    )
+    for number, model in pycolmap.incremental_mapping(database, images, folder / "models", options).items():
+        posed = [model.image(i) for i in model.reg_image_ids()]
+        np.savez(
+            folder / f"model{number}.npz",
+            photos=[int(Path(image.name).stem) for image in posed],
+            poses=[image.cam_from_world().matrix() for image in posed],
+            params=[model.camera(image.camera_id).params for image in posed],
+            observations=[
+                (row, seen.point3D_id, *seen.xy)
+                for row, image in enumerate(posed)
+                for seen in image.get_observation_points2D()
+            ],
+        )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

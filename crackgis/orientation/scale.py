@@ -1,0 +1,107 @@
+"""Comparing the sources of a block's scale, before any are combined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from crackgis.arrays import Array, norm
+from crackgis.orientation.block import Block
+from crackgis.orientation.priors import Priors
+
+WORST_SCALE_SIGMA = 0.10
+RTK, GNSS, LASER, DISTANCE = "the RTK fixes", "the plain GNSS fixes", "the laser range", "--distance"
+_CONFLICT_SIGMAS = 3.0
+_DECISIVE_SIGMA = 0.025  # relative: RTK fixes that give the scale this closely overrule a range
+_VAGUEST_WITNESS = 0.2  # relative: a source that is less sure than this contradicts nothing
+_NEAREST_POINTS = 25
+
+
+@dataclass(frozen=True)
+class Source:
+    """What one source says of the metres in one of the block's units."""
+
+    name: str
+    metres: float
+    sigma_m: float
+
+    @property
+    def is_range(self) -> bool:
+        return self.name in (LASER, DISTANCE)
+
+    def contradicts(self, other: "Source") -> bool:
+        if any(each.sigma_m > _VAGUEST_WITNESS * each.metres for each in (self, other)):
+            return False
+        return abs(self.metres - other.metres) > _CONFLICT_SIGMAS * float(np.hypot(self.sigma_m, other.sigma_m))
+
+
+@dataclass(frozen=True)
+class Choice:
+    used: Sequence[Source]  # the surest first
+    overruled: Sequence[Source] = ()
+    conflict: tuple[Source, Source] | None = None  # two sources that disagree, with nothing to decide between them
+
+    @property
+    def sigma_m(self) -> float:
+        return float(sum(source.sigma_m**-2 for source in self.used) ** -0.5)
+
+    @property
+    def metres(self) -> float:
+        return max(sum(source.metres / source.sigma_m**2 for source in self.used) * self.sigma_m**2, 1e-6)
+
+
+def chosen(fixes: Source, ranges: Sequence[Source]) -> Choice:
+    """Chooses the sources to use: decisive RTK fixes, or else all that agree, or else two against one."""
+    sources = sorted([fixes, *ranges], key=lambda source: source.sigma_m)
+    if fixes.name == RTK and fixes.sigma_m <= _DECISIVE_SIGMA * fixes.metres:
+        # A range that is wrong by too little to be noticed must not drag them, so only a surer one joins them.
+        overruled = [each for each in ranges if each.contradicts(fixes)]
+        return Choice([each for each in sources if each.sigma_m <= fixes.sigma_m and each not in overruled], overruled)
+    disputes = [(a, b) for n, a in enumerate(sources) for b in sources[n + 1 :] if a.contradicts(b)]
+    outvoted = [each for each in sources if sum(each in dispute for dispute in disputes) == 2]
+    if disputes and len(outvoted) != 1:
+        return Choice(sources[:1], conflict=disputes[0])
+    # Two ranges share the error of the focal length, so together they are hardly surer than one.
+    used = [each for each in sources if each not in outvoted]
+    surest_range = next((each for each in used if each.is_range), None)
+    return Choice([each for each in used if each in (fixes, surest_range)], outvoted)
+
+
+def described_conflict(first: Source, second: Source) -> str:
+    ranged, other = sorted((first, second), key=lambda source: (source.name != DISTANCE, not source.is_range))
+    remedy = "Correct --distance or leave it out" if ranged.name == DISTANCE else "Give the true range with --distance"
+    return (
+        f"The sources of scale conflict: by {ranged.name}, every size is {ranged.metres / other.metres:.2f} times what "
+        f"it is by {other.name}, and nothing says which is right. {remedy}, or fly a wider block with RTK."
+    )
+
+
+def range_sources(block: Block, priors: Priors) -> list[Source]:
+    """Returns what the laser and --distance say, of those that the photos have."""
+    if not np.isfinite(priors.range_m).any():
+        return []
+    own, sources = _axis_ranges(block), []
+    for name, range_m, sigma in (
+        (LASER, priors.laser_m, priors.laser_sigma),
+        (DISTANCE, priors.distance_m, priors.distance_sigma),
+    ):
+        if (known := np.isfinite(ratios := range_m / own)).any():
+            metres = float(np.median(ratios[known]))
+            scatter = 1.48 * np.median(np.abs(ratios[known] / metres - 1))
+            # One distance for photos at many ranges may have been meant for any of them.
+            unsure = scatter / (np.sqrt(known.sum()) if name == LASER else 2)
+            sources.append(Source(name, metres, metres * float(np.hypot(np.median(sigma[known]), unsure))))
+    return sources
+
+
+def _axis_ranges(block: Block) -> Array:
+    """Returns each camera's distance along its axis to the plane of the points nearest that axis, or NaN."""
+    local, ranges = block.in_camera_axes(), np.full(len(block.centres), np.nan)
+    for i, rows in enumerate(block.rows_by_photo()):
+        points = local[rows][local[rows, 2] > 0]
+        points = points[np.argsort(norm(points[:, :2]) / points[:, 2])[:_NEAREST_POINTS]]
+        if len(points) >= 6:
+            # On a plane the inverse of depth is linear in the picture.
+            inverse = np.linalg.lstsq(points / points[:, 2:], 1 / points[:, 2])[0][2]
+            ranges[i] = 1 / inverse if inverse > 0 else np.nan
+    return ranges

@@ -1,0 +1,143 @@
+"""Orienting one group of matched photos, and judging the result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from crackgis.arrays import Array, norm
+from crackgis.geometry.camera import Lens
+from crackgis.orientation.block import Block, Matches, rough_block, tracked
+from crackgis.orientation.checks import Witnesses, witnesses
+from crackgis.orientation.georeferencing import Georeferenced, georeferenced
+from crackgis.orientation.guided import loosely_tied, overlapping_pairs
+from crackgis.orientation.lenses import TestedLenses, adjust_testing_lenses
+from crackgis.orientation.matching import FEWEST_MATCHES, Match
+from crackgis.orientation.priors import Priors, Scale
+from crackgis.orientation.scale import WORST_SCALE_SIGMA, Choice
+from crackgis.orientation.tag_faults import in_one_datum, without_false_yaws, without_height_jumps
+
+NO_FIX = "has no position or altitude in its tags, and matches no photo that has"
+UNSCALED = "matches only a few photos, too close together to give a scale"
+NO_DEPTH = "matches only photos taken from the same spot, which say nothing of the range"
+INCONSISTENT = "its matches fit no one set of poses (look-alike parts, a moving scene or an altered picture)"
+CONTRADICTED = "its matches give poses that its fixes contradict (look-alike parts, or false fixes)"
+_SETTLED_RAD = np.radians(0.15)  # poses that move less than this would guide to the same matches again
+
+Pair = tuple[int, int]
+Rematch = Callable[[Block, set[Pair]], list[tuple[Pair, Match]]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What orienting a group has shown of its tags. The counts are of photos."""
+
+    height_jump_m: float = 0.0
+    false_yaws: int = 0
+    false_lenses: int = 0
+    against: Witnesses = Witnesses(False, False, False, 0.0)
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True)
+class Solution:
+    block: Block
+    scale: Scale
+    focal_sigma: Array  # relative, for each photo; 0 for a calibrated lens
+    findings: Findings = field(default_factory=Findings)
+    refusal: str | None = None  # why its photos are left out
+
+    @property
+    def doubted(self) -> bool:
+        """Other matches might give a better block."""
+        return self.findings.against.any
+
+
+def solve(lenses: Sequence[Lens], tags: Priors, matches: Matches, rematch: Rematch) -> Solution:
+    """Orients connected photos from their pixels alone and, if that fails its checks, from their fixes."""
+    rough = rough_block(lenses, matches)
+    mended, jump_m = without_height_jumps(rough, tags)
+    start = georeferenced(rough, mended := in_one_datum(rough, mended))
+    if not tags.has_fix.any() or (start.scale.sigma > 3 * WORST_SCALE_SIGMA and not _fixes_give_scale(tags)):
+        return Solution(rough, start.scale, np.zeros(len(lenses)), refusal=UNSCALED if tags.has_fix.any() else NO_FIX)
+    solution = _finished(start, tags, mended, matches, rematch)
+    if solution.doubted and tags.has_rtk.all():
+        # Matches one window along have the right epipolar lines and a wrong depth, which spoils only the start.
+        at_fixes = replace(start, block=_at_fixes(start.block, tags))
+        if not (other := _finished(at_fixes, tags, tags, matches, rematch)).doubted:
+            return other
+    return replace(solution, findings=replace(solution.findings, height_jump_m=jump_m))
+
+
+def _fixes_give_scale(tags: Priors) -> bool:
+    """Says whether the fixes lie far enough apart, for their noise, to scale a block that agrees with them."""
+    centres, sigma_m = tags.centres[tags.has_fix], tags.sigma_m[tags.has_fix].max(axis=1)
+    return bool(np.median(norm(centres - np.median(centres, axis=0)) / sigma_m) * WORST_SCALE_SIGMA > 0.5)
+
+
+def _at_fixes(block: Block, tags: Priors) -> Block:
+    rotations = block.rotations
+    if tags.has_heading.all():
+        rotations = rotations @ Rotation.from_matrix(rotations.transpose(0, 2, 1) @ tags.rotations).mean().as_matrix()
+    return replace(block, rotations=rotations, centres=tags.centres).triangulated()
+
+
+def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Matches, rematch: Rematch) -> Solution:
+    block = start.block
+    # Fixes that scatter as widely as the photos are spread would crush the block, so they only place it afterwards.
+    holding = replace(mended, centres=block.centres) if start.scale.from_range else mended
+    tested = adjust_testing_lenses(block, block.lenses, holding)
+    kept = len(tested.adjusted.block.photo) / len(block.photo)
+    if len(tested.adjusted.block.with_depth().points) >= FEWEST_MATCHES:
+        tested = _strengthened(tested, matches, rematch)
+    adjusted = tested.adjusted
+    if len((block := adjusted.block.with_depth()).points) < FEWEST_MATCHES:
+        spread = len(adjusted.block.points) < FEWEST_MATCHES or _fixes_give_scale(tags)
+        findings = Findings(against=Witnesses(spread, False, False, 0.0))
+        return Solution(block, start.scale, adjusted.focal_sigma, findings, INCONSISTENT if spread else NO_DEPTH)
+
+    mended = without_false_yaws(block, replace(mended, focal_sigma=adjusted.range_focal_sigma))
+    fit = georeferenced(block, mended)
+    against, sigma = witnesses(fit.block, mended, kept), fit.scale.sigma
+    if not fit.scale.from_range:
+        sigma = max(sigma, adjusted.scale_sigma, against.stretch if against.fixes else 0)
+    false_yaws = int((tags.has_heading & ~mended.has_heading).sum())
+    findings = Findings(0.0, false_yaws, int(tested.contradicted.sum()), against, fit.choice)
+    refusal = None
+    if against.residuals:
+        refusal = INCONSISTENT
+    elif against.fixes and (against.gimbals or sigma > WORST_SCALE_SIGMA):
+        refusal = CONTRADICTED
+    elif sigma > WORST_SCALE_SIGMA:
+        refusal = UNSCALED
+    return Solution(fit.block, replace(fit.scale, sigma=sigma), adjusted.focal_sigma, findings, refusal)
+
+
+def _strengthened(tested: TestedLenses, matches: Matches, rematch: Rematch) -> TestedLenses:
+    """Matches the loosely tied photos again, guided by their poses, and adjusts the block anew."""
+    # A wrong lens has hidden the matches near the edges.
+    loose = loosely_tied(tested.adjusted.block, matches) | tested.contradicted
+    for _ in range(2 if loose.any() else 0):
+        before = tested.adjusted.block.with_depth()
+        guided = rematch(before, {pair for pair in overlapping_pairs(before) if loose[list(pair)].any()})
+        if not guided:
+            break
+        # A first match stays beside the guided ones unless they are many more, and as exact.
+        outdone = {
+            pair
+            for pair, found in guided
+            if pair in matches
+            and len(found.pixels) > len(matches[pair].pixels)
+            and found.sigma_px <= matches[pair].sigma_px
+        }
+        every = [*(item for item in matches.items() if item[0] not in outdone), *guided]
+        block = tracked(before.lenses, before.rotations, before.centres, every)[0].unambiguous().thinned()
+        again = adjust_testing_lenses(block.triangulated(), tested.lenses, tested.priors)
+        if len(again.adjusted.block.with_depth().points) < FEWEST_MATCHES:
+            break
+        tested = replace(again, contradicted=again.contradicted | tested.contradicted)
+        turns = Rotation.from_matrix(before.rotations.transpose(0, 2, 1) @ tested.adjusted.block.rotations)
+        if (turns * turns.mean().inv()).magnitude().max() < _SETTLED_RAD:
+            break
+    return tested
