@@ -7,13 +7,14 @@ import numpy as np
 from crackgis.arrays import Array, norm
 from crackgis.orientation.block import Block
 from crackgis.orientation.bundle import misfit_sigmas
-from crackgis.orientation.priors import Priors
+from crackgis.orientation.priors import Priors, heading_errors_rad
 
 _WORST_RESIDUAL_SIGMAS = 3.0  # the median; nearly a pixel of the reduced photos
 _LEAST_KEPT = 0.5  # of the matches
 _FIX_SIGMAS = 4.0
 _FIX_SLACK = 0.015  # of the range, since a late shutter or an antenna's lever arm moves a true fix
 _TILT_RAD = np.radians(8)
+_HEADING_RAD = np.radians(20)
 _MOST_ASTRAY = 0.2  # of the photos; fewer may simply have false tags
 
 
@@ -40,7 +41,18 @@ def witnesses(block: Block, priors: Priors, kept: float) -> Witnesses:
     # A gimbal's constant offset says nothing against the block.
     lean = (block.rotations[:, :, 2] - priors.rotations[:, :, 2])[priors.has_angles & tied]
     leaning = norm(lean - np.median(lean, axis=0)) > _TILT_RAD if len(lean) else np.empty(0, bool)
-    return Witnesses(bool(poor), _many(astray), _many(leaning), _stretch(block.centres[fixed], priors[fixed]))
+    turned = _off_common_heading(
+        block.rotations[priors.has_heading & tied], priors.rotations[priors.has_heading & tied]
+    )
+    return Witnesses(
+        bool(poor), _many(astray), _many(leaning) or _many(turned), _stretch(block.centres[fixed], priors[fixed])
+    )
+
+
+def _off_common_heading(rotations: Array, tagged: Array) -> Array:
+    """Flags the photos whose heading errs otherwise than most do. A reversed yaw is a known fault of the tags."""
+    doubled = np.exp(2j * heading_errors_rad(rotations, tagged))
+    return np.abs(np.angle(doubled * doubled.sum().conj())) / 2 > _HEADING_RAD
 
 
 def _many(flags: Array) -> bool:

@@ -10,27 +10,43 @@ from scipy.spatial import KDTree
 from crackgis.arrays import Array, norm, unit
 from crackgis.geometry.camera import Camera
 from crackgis.orientation.block import Block, Matches
-from crackgis.orientation.matching import AMPLE_MATCHES, FEWEST_MATCHES, Features, Match, match_of_cameras
+from crackgis.orientation.matching import (
+    AMPLE_MATCHES,
+    FEWEST_MATCHES,
+    Features,
+    Match,
+    Tagged,
+    match_of_cameras,
+    match_of_pixels,
+)
 
 _BAND_PX = 1.5  # either side of the epipolar line, in the pixels searched
 _DEPTH_MARGIN = 0.08  # relative, beyond the depths of the nearest tie points
+_STEEPEST_SLANT = 0.7  # relative change of depth for each radian away from them
 _NEAREST_TIES = 6
 _RATIO = 0.8
-_LEAST_SIMILARITY = 0.85
+_LEAST_SIMILARITY, _LEAST_BRIDGING_SIMILARITY = 0.85, 0.8
+_BRIDGING_BAND_RAD = np.radians(3)
+_FEW_CANDIDATES = 30_000  # more are quicker to look up in the product of all the descriptors
 _WIDEST_ANGLE_RAD = np.radians(60)  # between two rays that can still be matched
 _LEAST_OVERLAP = 0.15  # of a photo's tie points
 _AMPLE_PAIRS = 1.6  # for each photo
 _AMPLE_RAYS = 2.5  # for each point
+_TURNING_RAD = np.radians(3)
 _CANDIDATES, _PARTNERS = 24, 7  # of each photo
 
 
 def loosely_tied(block: Block, matches: Matches) -> Array:
-    """Flags the photos with few ample pairs; or all, in a block that is little more than a chain."""
-    count = len(block.centres)
-    ample = np.array([pair for pair, found in matches.items() if len(found.pixels) >= AMPLE_MATCHES], int)
-    is_chain = len(ample) < min(_AMPLE_PAIRS * count, count * (count - 1) / 2)
-    short_tracks = count > 2 and len(block.photo) < _AMPLE_RAYS * len(block.points)
-    return (np.bincount(ample.ravel(), minlength=count) < min(2, count - 1)) | is_chain | short_tracks
+    """Flags the photos with no ample pair, and those that turn from their neighbours along little more than a chain.
+
+    Features shift and vanish as a view turns, and along a chain their errors add up.
+    """
+    count, pairs = len(block.centres), np.array(list(matches))
+    ample = pairs[[len(found.pixels) >= AMPLE_MATCHES for found in matches.values()]]
+    partners = np.bincount(ample.ravel(), minlength=count)
+    is_chain = len(ample) < _AMPLE_PAIRS * count or len(block.photo) < _AMPLE_RAYS * len(block.points)
+    turning = pairs[norm(block.rotations[pairs[:, 0], 2] - block.rotations[pairs[:, 1], 2]) > _TURNING_RAD]
+    return (partners == 0) | (np.isin(np.arange(count), turning) & (is_chain | (partners < 2)))
 
 
 def overlap(points: Array, centre: Array, other: Camera) -> float:
@@ -57,25 +73,52 @@ def overlapping_pairs(block: Block) -> set[tuple[int, int]]:
 
 def guided_match(first: Features, second: Features, ours: Camera, theirs: Camera, points: Array) -> Match | None:
     """Matches two posed photos. `points` are the (P, 3) tie points that either shows."""
+    band = _BAND_PX * max(first.reduction / ours.lens.fx, second.reduction / theirs.lens.fx)
+    pixels = _near_expected(first, second, ours, theirs, points, band, _LEAST_SIMILARITY)
+    return match_of_cameras(ours, theirs, pixels, max(first.reduction, second.reduction))
+
+
+def bridging_match(
+    first: Features, second: Features, ours: Camera, theirs: Camera, points: Array, tagged: Tagged
+) -> Match | None:
+    """Matches two photos that are posed only as well as RTK and a gimbal allow, and finds their true relative pose."""
+    pixels = _near_expected(first, second, ours, theirs, points, _BRIDGING_BAND_RAD, _LEAST_BRIDGING_SIMILARITY)
+    if (found := match_of_pixels(first, second, pixels, tagged)) is None:
+        return None
+    # Among repeats the matches may still be a period along, which shows in their depth.
+    local = (points - ours.centre) @ ours.rotation.T
+    nearest = KDTree(unit(local)).query(unit(found.points))[1]
+    metres = norm(theirs.centre - ours.centre) / max(float(norm(found.translation)), 1e-9)
+    miss = np.median(np.log(metres * norm(found.points) / norm(local[nearest])))
+    return found if abs(miss) < _DEPTH_MARGIN + tagged.direction_sigma_rad else None
+
+
+def _near_expected(
+    first: Features, second: Features, ours: Camera, theirs: Camera, points: Array, band: float, least_similarity: float
+) -> Array:
+    """Returns the (N, 2, 2) likely matches within `band` radians of where the poses and tie points put them."""
     known_px = ours.project(points)
     framed = ours.inset_px(known_px) > 0
     if min(framed.sum(), len(first.pixels), len(second.pixels)) < FEWEST_MATCHES:
-        return None
-    nearest = KDTree(known_px[framed]).query(first.pixels, _NEAREST_TIES)[1]
+        return np.empty((0, 2, 2))
+    away_px, nearest = KDTree(known_px[framed]).query(first.pixels, _NEAREST_TIES)
+    margin = 1 + _DEPTH_MARGIN + _STEEPEST_SLANT * away_px[:, 0] / ours.lens.fx
     depths = ((points[framed] - ours.centre) @ ours.axis)[nearest]
     rays = ours.rays(first.pixels)
 
     # Each feature may lie anywhere on a stretch of its epipolar line.
     ends = []
-    for depth in (depths.min(axis=1) / (1 + _DEPTH_MARGIN), depths.max(axis=1) * (1 + _DEPTH_MARGIN)):
+    for depth in (depths.min(axis=1) / margin, depths.max(axis=1) * margin):
         local = (ours.centre + depth[:, None] * rays - theirs.centre) @ theirs.rotation.T
         ends.append(local[:, :2] / np.where(local[:, 2:] > 0.1 * norm(local)[:, None], local[:, 2:], np.nan))
-    band = _BAND_PX * max(first.reduction / ours.lens.fx, second.reduction / theirs.lens.fx)
     i, j = _along_stretches(ends[0], ends[1], theirs.lens.to_ideal(second.pixels), band)
-    similarity = np.einsum("ij,ij->i", first.descriptors[i], second.descriptors[j], dtype=np.float32)
-    kept = (similarity > _LEAST_SIMILARITY) & _clearly_best(i, similarity) & _clearly_best(j, similarity)
-    pixels = np.stack([first.pixels[i[kept]], second.pixels[j[kept]]], axis=1)
-    return match_of_cameras(ours, theirs, pixels, max(first.reduction, second.reduction))
+    descriptors = first.descriptors.astype(np.float32), second.descriptors.astype(np.float32)
+    if len(i) < _FEW_CANDIDATES:
+        similarity = np.einsum("ij,ij->i", descriptors[0][i], descriptors[1][j])
+    else:
+        similarity = (descriptors[0] @ descriptors[1].T)[i, j]
+    kept = (similarity > least_similarity) & _clearly_best(i, similarity) & _clearly_best(j, similarity)
+    return np.stack([first.pixels[i[kept]], second.pixels[j[kept]]], axis=1)
 
 
 def _along_stretches(starts: Array, ends: Array, spots: Array, band: float) -> tuple[Array, Array]:

@@ -16,7 +16,8 @@ FEW_PHOTOS = 6
 _KEPT_MATCHES = 120
 _SECTORS = 6
 _TAGGED_BAND_RAD = np.radians(3)  # either side of the epipolar line that the tags give
-_TAGGED_DIRECTION_RAD = np.radians(15)  # that a gimbal's heading may turn a baseline
+_TAGGED_TRIES = 3  # each without the matches of the last, which the tags contradicted
+_TAGGED_DIRECTION_RAD = np.radians(10)  # that a gimbal's heading may turn a baseline
 _SIGMA_PX = 0.3  # of a feature's place, in the pixels searched
 
 
@@ -58,7 +59,7 @@ class Tagged:
         return miss
 
     def allows_direction(self, found: Match) -> bool:
-        allowed_rad = _TAGGED_DIRECTION_RAD + 3 * self.direction_sigma_rad
+        allowed_rad = _TAGGED_DIRECTION_RAD + 2 * self.direction_sigma_rad
         return self.direction is None or bool(
             norm(unit(-found.translation @ found.rotation) - self.direction) < allowed_rad
         )
@@ -121,8 +122,13 @@ def match(first: Features, second: Features, tagged: Tagged | None, along_tags: 
     planes = unit(np.cross(tagged.direction, ours)).astype(np.float32)
     off_plane = np.abs(planes @ (theirs @ tagged.rotation).T.astype(np.float32))
     near = off_plane < _TAGGED_BAND_RAD + tagged.direction_sigma_rad
-    guided = match_of_pixels(first, second, _likely_pixels(first, second, allowed=near), tagged)
-    agreeing = [each for each in (found, guided) if each and tagged.allows_direction(each)]
+    options, pixels = [found], _likely_pixels(first, second, allowed=near)
+    for _ in range(_TAGGED_TRIES):
+        options.append(guided := match_of_pixels(first, second, pixels, tagged))
+        if guided is None or tagged.allows_direction(guided):
+            break
+        pixels = pixels[~np.isin(pixels[:, 0, 0], guided.pixels[:, 0, 0])]
+    agreeing = [each for each in options if each and tagged.allows_direction(each)]
     return max(agreeing, key=lambda each: len(each.pixels), default=found)
 
 

@@ -3,32 +3,60 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from crackgis.arrays import Array, unit
 from crackgis.geometry.camera import Camera, Lens
 from crackgis.orientation.guided import overlap
 from crackgis.orientation.placement import Placement
 from crackgis.orientation.priors import Priors
 
-_LEAST_OVERLAP = 0.25  # of a photo's tie points
+_LEAST_OVERLAP = 0.25  # of a photo
+_LEAST_IN_A_ROW = 0.08  # the same, for photos taken one after the other
+_GRID = 10
 _NEAREST = 12  # photos
 
 
-def untied_pairs(placement: Placement, lenses: list[Lens], priors: Priors, usable: list[int]) -> set[tuple[int, int]]:
+def best_cameras(placement: Placement, lenses: list[Lens], priors: Priors, usable: list[int]) -> dict[int, Camera]:
+    """Returns each photo's camera as it is placed, or else as its tags give it."""
+    tagged = {i: Camera(lenses[i], priors.rotations[i], priors.centres[i]) for i in usable if priors.has_angles[i]}
+    return tagged | placement.cameras
+
+
+def untied_pairs(placement: Placement, cameras: dict[int, Camera], priors: Priors) -> set[tuple[int, int]]:
     """Returns the overlapping pairs whose photos are in different groups, or are not both placed."""
     placed, ties = placement.placed, placement.ties
-    group = {i: placed[i].group if i in placed else -2 - i for i in usable}
+    group = {i: placed[i].group if i in placed else -2 - i for i in cameras}
     if len(set(group.values())) < 2:
         return set()
-    cameras = {i: Camera(lenses[i], priors.rotations[i], priors.centres[i]) for i in usable if priors.has_angles[i]}
-    cameras |= placement.cameras
-    shown = {i: ties.points[ties.point[rows[:: len(rows) // 100 + 1]]] for i, rows in ties.rows_by_photo().items()}
-    for i in (i for i in cameras if i not in shown and np.isfinite(priors.range_m[i])):
-        shown[i] = cameras[i].centre + priors.range_m[i] * cameras[i].rays(lenses[i].grid(8))
-    if len(cameras) < 2:
-        return set()
+    rows = ties.rows_by_photo()
+    shown = {i: _shown(camera, ties.points[ties.point[rows[i]]]) for i, camera in cameras.items() if i in rows}
+    for i, camera in cameras.items():
+        if i not in shown and np.isfinite(priors.range_m[i]):
+            shown[i] = camera.centre + priors.range_m[i] * camera.rays(camera.lens.grid(_GRID))
     photos, pairs = np.array(list(cameras)), set()
     tree = KDTree([camera.centre for camera in cameras.values()])
     for i, points in shown.items():
         for j in photos[tree.query(cameras[i].centre, min(len(photos), _NEAREST))[1]].tolist():
-            if group[i] != group[j] and overlap(points, cameras[i].centre, cameras[j]) >= _LEAST_OVERLAP:
+            least = _LEAST_IN_A_ROW if abs(i - j) == 1 else _LEAST_OVERLAP
+            if group[i] != group[j] and overlap(points, cameras[i].centre, cameras[j]) >= least:
                 pairs.add((min(i, j), max(i, j)))
     return pairs
+
+
+def open_links(placement: Placement) -> set[tuple[int, int]]:
+    """Returns the successive photos of one group that overlap and share no tie point, as where a loop is not closed."""
+    ties, links = placement.ties, set()
+    seen = {i: ties.point[rows] for i, rows in ties.rows_by_photo().items()}
+    for i, j in zip(seen, np.roll(list(seen), -1).tolist(), strict=True):
+        ours, theirs = placement.placed[i], placement.placed[j]
+        if ours.group == theirs.group and not np.isin(seen[i], seen[j]).any():
+            points = _shown(ours.camera, ties.points[seen[i]])
+            if overlap(points, ours.camera.centre, theirs.camera) >= _LEAST_IN_A_ROW:
+                links.add((min(i, j), max(i, j)))
+    return links
+
+
+def _shown(camera: Camera, points: Array) -> Array:
+    """Returns points all over a photo, each at the depth of the tie point nearest to it in the picture."""
+    rays = camera.rays(camera.lens.grid(_GRID))
+    nearest = (unit(rays) @ unit(points - camera.centre).T).argmax(axis=1)
+    return camera.centre + rays * ((points[nearest] - camera.centre) @ camera.axis)[:, None]

@@ -149,6 +149,12 @@ def _focal_sigma(photo: Photo) -> float:
     return max(usual, photo.focal_conflict / 2)
 
 
+def heading_errors_rad(rotations: Array, tagged: Array) -> Array:
+    """Returns the turn about the vertical between each camera and its tags."""
+    turns = rotations.transpose(0, 2, 1) @ tagged
+    return np.arctan2(turns[:, 1, 0] - turns[:, 0, 1], turns[:, 0, 0] + turns[:, 1, 1])
+
+
 def holding(priors: Priors, cameras: Mapping[int, Camera]) -> Priors:
     """With imported poses in place of the tags. The other photos' fixes may be in another datum, so they go."""
     held = np.isin(np.arange(len(priors.held)), list(cameras))

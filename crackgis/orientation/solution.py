@@ -22,11 +22,20 @@ NO_FIX = "has no position or altitude in its tags, and matches no photo that has
 UNSCALED = "matches only a few photos, too close together to give a scale"
 NO_DEPTH = "matches only photos taken from the same spot, which say nothing of the range"
 INCONSISTENT = "its matches fit no one set of poses (look-alike parts, a moving scene or an altered picture)"
-CONTRADICTED = "its matches give poses that its fixes contradict (look-alike parts, or false fixes)"
-_SETTLED_RAD = np.radians(0.15)  # poses that move less than this would guide to the same matches again
+CONTRADICTED = "its matches give poses that its tags contradict (look-alike parts, or false tags)"
+_SETTLED_RAD = np.radians(0.15)  # poses that move less than this would lead to the same patches again
+_MOST_ALIGNMENTS = 3
+_TOO_FEW_TO_OVERRULE = 3  # photos: so few agree with each other even when their matches are false
 
 Pair = tuple[int, int]
-Rematch = Callable[[Block, set[Pair]], list[tuple[Pair, Match]]]
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """Ways of going back to the photos of some pairs, once a block's poses are nearly known."""
+
+    match: Callable[[Block, set[Pair]], list[tuple[Pair, Match]]]
+    align: Callable[[Block, set[Pair]], Block]
 
 
 @dataclass(frozen=True)
@@ -54,18 +63,18 @@ class Solution:
         return self.findings.against.any
 
 
-def solve(lenses: Sequence[Lens], tags: Priors, matches: Matches, rematch: Rematch) -> Solution:
+def solve(lenses: Sequence[Lens], tags: Priors, matches: Matches, look: SecondLook) -> Solution:
     """Orients connected photos from their pixels alone and, if that fails its checks, from their fixes."""
     rough = rough_block(lenses, matches)
     mended, jump_m = without_height_jumps(rough, tags)
     start = georeferenced(rough, mended := in_one_datum(rough, mended))
     if not tags.has_fix.any() or (start.scale.sigma > 3 * WORST_SCALE_SIGMA and not _fixes_give_scale(tags)):
         return Solution(rough, start.scale, np.zeros(len(lenses)), refusal=UNSCALED if tags.has_fix.any() else NO_FIX)
-    solution = _finished(start, tags, mended, matches, rematch)
+    solution = _finished(start, tags, mended, matches, look)
     if solution.doubted and tags.has_rtk.all():
         # Matches one window along have the right epipolar lines and a wrong depth, which spoils only the start.
         at_fixes = replace(start, block=_at_fixes(start.block, tags))
-        if not (other := _finished(at_fixes, tags, tags, matches, rematch)).doubted:
+        if not (other := _finished(at_fixes, tags, tags, matches, look)).doubted:
             return other
     return replace(solution, findings=replace(solution.findings, height_jump_m=jump_m))
 
@@ -83,14 +92,14 @@ def _at_fixes(block: Block, tags: Priors) -> Block:
     return replace(block, rotations=rotations, centres=tags.centres).triangulated()
 
 
-def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Matches, rematch: Rematch) -> Solution:
+def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Matches, look: SecondLook) -> Solution:
     block = start.block
     # Fixes that scatter as widely as the photos are spread would crush the block, so they only place it afterwards.
     holding = replace(mended, centres=block.centres) if start.scale.from_range else mended
     tested = adjust_testing_lenses(block, block.lenses, holding)
     kept = len(tested.adjusted.block.photo) / len(block.photo)
     if len(tested.adjusted.block.with_depth().points) >= FEWEST_MATCHES:
-        tested = _strengthened(tested, matches, rematch)
+        tested = _strengthened(tested, matches, look)
     adjusted = tested.adjusted
     if len((block := adjusted.block.with_depth()).points) < FEWEST_MATCHES:
         spread = len(adjusted.block.points) < FEWEST_MATCHES or _fixes_give_scale(tags)
@@ -99,45 +108,60 @@ def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Match
 
     mended = without_false_yaws(block, replace(mended, focal_sigma=adjusted.range_focal_sigma))
     fit = georeferenced(block, mended)
-    against, sigma = witnesses(fit.block, mended, kept), fit.scale.sigma
+    against, sigma = witnesses(fit.block, replace(mended, has_heading=tags.has_heading), kept), fit.scale.sigma
     if not fit.scale.from_range:
         sigma = max(sigma, adjusted.scale_sigma, against.stretch if against.fixes else 0)
     false_yaws = int((tags.has_heading & ~mended.has_heading).sum())
     findings = Findings(0.0, false_yaws, int(tested.contradicted.sum()), against, fit.choice)
-    refusal = None
-    if against.residuals:
-        refusal = INCONSISTENT
-    elif against.fixes and (against.gimbals or sigma > WORST_SCALE_SIGMA):
-        refusal = CONTRADICTED
-    elif sigma > WORST_SCALE_SIGMA:
-        refusal = UNSCALED
+    refusal = _refusal(against, sigma, len(block.centres))
     return Solution(fit.block, replace(fit.scale, sigma=sigma), adjusted.focal_sigma, findings, refusal)
 
 
-def _strengthened(tested: TestedLenses, matches: Matches, rematch: Rematch) -> TestedLenses:
-    """Matches the loosely tied photos again, guided by their poses, and adjusts the block anew."""
+def _refusal(against: Witnesses, scale_sigma: float, photos: int) -> str | None:
+    """Refuses a block on the word of its own residuals, or of two kinds of tag. One kind may itself be false."""
+    if against.residuals:
+        return INCONSISTENT
+    if against.fixes and (against.gimbals or scale_sigma > WORST_SCALE_SIGMA):
+        return CONTRADICTED
+    if against.any and photos <= _TOO_FEW_TO_OVERRULE:
+        return CONTRADICTED
+    return UNSCALED if scale_sigma > WORST_SCALE_SIGMA else None
+
+
+def _strengthened(tested: TestedLenses, matches: Matches, look: SecondLook) -> TestedLenses:
+    """Gives the loosely tied photos more points by guided matching, and then longer tracks by aligning patches."""
     # A wrong lens has hidden the matches near the edges.
     loose = loosely_tied(tested.adjusted.block, matches) | tested.contradicted
-    for _ in range(2 if loose.any() else 0):
-        before = tested.adjusted.block.with_depth()
-        guided = rematch(before, {pair for pair in overlapping_pairs(before) if loose[list(pair)].any()})
-        if not guided:
-            break
-        # A first match stays beside the guided ones unless they are many more, and as exact.
-        outdone = {
-            pair
-            for pair, found in guided
-            if pair in matches
-            and len(found.pixels) > len(matches[pair].pixels)
-            and found.sigma_px <= matches[pair].sigma_px
-        }
-        every = [*(item for item in matches.items() if item[0] not in outdone), *guided]
-        block = tracked(before.lenses, before.rotations, before.centres, every)[0].unambiguous().thinned()
-        again = adjust_testing_lenses(block.triangulated(), tested.lenses, tested.priors)
-        if len(again.adjusted.block.with_depth().points) < FEWEST_MATCHES:
-            break
-        tested = replace(again, contradicted=again.contradicted | tested.contradicted)
-        turns = Rotation.from_matrix(before.rotations.transpose(0, 2, 1) @ tested.adjusted.block.rotations)
+    if not loose.any():
+        return tested
+
+    def pairs(block: Block) -> set[Pair]:
+        return {pair for pair in overlapping_pairs(block) if loose[list(pair)].any()}
+
+    block = tested.adjusted.block.with_depth()
+    guided = look.match(block, pairs(block))
+    # A first match stays beside the guided ones unless they are more, and as exact.
+    outdone = {
+        pair
+        for pair, found in guided
+        if pair in matches
+        and len(found.pixels) > len(matches[pair].pixels)
+        and found.sigma_px <= matches[pair].sigma_px
+    }
+    every = [*(item for item in matches.items() if item[0] not in outdone), *guided]
+    block = tracked(block.lenses, block.rotations, block.centres, every)[0].unambiguous().thinned().triangulated()
+    tested = _adjusted_again(tested, block)
+    for _ in range(_MOST_ALIGNMENTS):
+        block = tested.adjusted.block.with_depth()
+        tested = _adjusted_again(tested, look.align(block, pairs(block)))
+        turns = Rotation.from_matrix(block.rotations.transpose(0, 2, 1) @ tested.adjusted.block.rotations)
         if (turns * turns.mean().inv()).magnitude().max() < _SETTLED_RAD:
             break
     return tested
+
+
+def _adjusted_again(tested: TestedLenses, block: Block) -> TestedLenses:
+    again = adjust_testing_lenses(block, tested.lenses, tested.priors)
+    if len(again.adjusted.block.with_depth().points) < FEWEST_MATCHES:
+        return tested
+    return replace(again, contradicted=again.contradicted | tested.contradicted)

@@ -7,7 +7,7 @@ import numpy as np
 from crackgis.arrays import Array, norm, unit
 from crackgis.orientation.block import Block
 from crackgis.orientation.georeferencing import georeferenced
-from crackgis.orientation.priors import HEADING_SIGMA_RAD, NO_FIX_SIGMA_M, TILT_SIGMA_RAD, Priors
+from crackgis.orientation.priors import HEADING_SIGMA_RAD, NO_FIX_SIGMA_M, TILT_SIGMA_RAD, Priors, heading_errors_rad
 
 _JUMP_SIGMAS = 5.0  # of the difference between two runs' mean heights, by the scatter within them
 _LEAST_JUMP_M = {True: 0.1, False: 1.0}  # by whether the fixes are RTK
@@ -81,7 +81,6 @@ def without_false_yaws(block: Block, priors: Priors) -> Priors:
     if not tagged.any():
         return priors
     fit = georeferenced(block, replace(priors, has_heading=np.zeros_like(tagged)))
-    turns = fit.block.rotations.transpose(0, 2, 1) @ priors.rotations
-    miss_rad = np.abs(np.arctan2(turns[:, 1, 0] - turns[:, 0, 1], turns[:, 0, 0] + turns[:, 1, 1]))
+    miss_rad = np.abs(heading_errors_rad(fit.block.rotations, priors.rotations))
     allowed_rad = _FALSE_YAW_SIGMAS * np.hypot(HEADING_SIGMA_RAD, fit.scale.turn_sigma_rad)
     return replace(priors, has_heading=tagged & (miss_rad <= allowed_rad))

@@ -4,6 +4,8 @@ Like windows or panels give matches that agree with each other and are wrong. Ta
 used only as far as the other pairs bear it out.
 """
 
+from collections import Counter, defaultdict
+
 import numpy as np
 
 from crackgis.arrays import Array, connected_labels, norm, unit
@@ -14,9 +16,15 @@ from crackgis.orientation.priors import VAGUEST_DIRECTION_RAD, Priors
 Pair = tuple[int, int]
 
 _TILT_RAD = np.radians(12)  # that two gimbals and a poor lens may be out by together
-_HEADING_RAD = np.radians(20)
+_HEADING_RAD = np.radians(8), np.radians(20)  # the least and the most that is allowed, by how good the compass proves
+_SAME_DEPTH = 0.1  # relative
+_CELLS, _CELL = 32, 0.06  # along each side of the grid in which depths are compared, and their size over the range
+_FEWEST_CELLS = 4
 _SHORTEST_BASELINE = 0.03  # of the range: a shorter one has no direction in the pictures
-_TAGGED_HEADING_VOTES = 2.0  # times those of a heading that only matches propose
+_RIVAL_HEADING_LEAD = 3.0  # times the matches that bear out the tagged heading
+_RIVAL_HEADING_PAIRS = 3
+_TRUSTED_SHARE = 0.25  # of the matches must bear out the tagged headings, or else the compass is wrong
+_COMMON_ERROR = 0.8  # the length of the mean direction of errors that are mostly one
 _LOOP_TURN_RAD = np.radians(5)
 _LOOP_SHIFT = 0.15  # of the range
 _USUAL_MISSES = 5  # times the median, where that is large because the lens or the tags are poor
@@ -24,10 +32,11 @@ _USUAL_MISSES = 5  # times the median, where that is large because the lens or t
 
 def vetted(matches: Matches, priors: Priors) -> dict[Pair, Match]:
     """Returns the matches that neither the tags nor the loops contradict."""
-    vetoed = against_tags(matches, priors)
-    kept = {pair: found for pair, found in matches.items() if pair not in vetoed}
-    vetoed = _against_loops(len(priors.held), kept)
-    return {pair: found for pair, found in kept.items() if pair not in vetoed}
+    kept = dict(matches)
+    for test in (against_tags, _against_depths, _against_loops):
+        vetoed = test(kept, priors)
+        kept = {pair: found for pair, found in kept.items() if pair not in vetoed}
+    return kept
 
 
 def against_tags(matches: Matches, priors: Priors) -> set[Pair]:
@@ -54,7 +63,8 @@ def against_tags(matches: Matches, priors: Priors) -> set[Pair]:
     yaw_rad = np.angle((tagged[:, :2] @ (1, 1j))[:, None] * (seen[..., :2] @ (1, -1j)))
     level = directed & (in_plan_rad < VAGUEST_DIRECTION_RAD) & (norm(seen[..., :2]).min(axis=1) > 0.5)
     turned = np.zeros(len(pairs), bool)
-    turned[level] = _off_heading(pairs[level], yaw_rad[level], _HEADING_RAD + 3 * in_plan_rad[level], votes[level])
+    if level.any():
+        turned[level] = _off_heading(pairs[level], yaw_rad[level], in_plan_rad[level], votes[level], priors.has_heading)
 
     vetoed = tilted | risen | turned
     piece = connected_labels(len(priors.held), pairs[~vetoed])
@@ -67,10 +77,10 @@ def against_tags(matches: Matches, priors: Priors) -> set[Pair]:
     return {(i, j) for i, j in pairs[vetoed].tolist()}
 
 
-def _against_loops(count: int, matches: Matches) -> set[Pair]:
+def _against_loops(matches: Matches, priors: Priors) -> set[Pair]:
     """Returns the pairs that contradict the poses which the others give together."""
     vetoed = set()
-    for photos, own in groups(count, matches):
+    for photos, own in groups(len(priors.held), matches):
         if len(own) >= len(photos):
             turn_rad, shift = loop_misses(own)
             every = np.ones(len(own), bool)
@@ -79,22 +89,77 @@ def _against_loops(count: int, matches: Matches) -> set[Pair]:
     return vetoed
 
 
+def _against_depths(matches: Matches, priors: Priors) -> set[Pair]:
+    """Returns the pairs that, scaled by their fixes, put a part of a photo at another depth than its other pairs do.
+
+    Matches that are one window along have true epipolar lines, and are wrong only in this.
+    """
+    links = defaultdict(list)
+    for (i, j), found in matches.items():
+        length_m, shift = float(norm(priors.centres[j] - priors.centres[i])), float(norm(found.translation))
+        sigma = np.hypot(priors.sigma_m[i, 0], priors.sigma_m[j, 0]) / max(length_m, 1e-6)
+        if sigma < _SAME_DEPTH and shift > _SHORTEST_BASELINE and not (priors.held[i] or priors.held[j]):
+            links[i].append(((i, j), length_m / shift, sigma))
+            links[j].append(((i, j), length_m / shift, sigma))
+    agreeing, opposed = Counter[Pair](), defaultdict(list)
+    for photo, own in links.items():
+        depths = np.array([_log_depths(matches[pair], photo == pair[1]) + np.log(metres) for pair, metres, _ in own])
+        apart = depths[:, None] - depths
+        shared = np.isfinite(apart).sum(axis=2)
+        apart = np.abs(np.nansum(apart, axis=2)) / np.maximum(shared, 1)
+        for a, b in np.argwhere((shared >= _FEWEST_CELLS) & ~np.eye(len(own), dtype=bool)).tolist():
+            if apart[a, b] > _SAME_DEPTH + 2 * np.hypot(own[a][2], own[b][2]):
+                opposed[own[a][0]].append(own[b][0])
+            else:
+                agreeing[own[a][0]] += 1
+
+    def standing(pair: Pair) -> int:
+        return agreeing[pair] - len(opposed.get(pair, ()))
+
+    vetoed = {pair for pair, others in opposed.items() if standing(pair) < min(0, max(map(standing, others)))}
+    # A photo whose several baselines are all wrong has a false fix.
+    false_fix = {photo for photo, own in links.items() if len(own) >= 3 and all(pair in vetoed for pair, *_ in own)}
+    return {pair for pair in vetoed if not false_fix.intersection(pair)}
+
+
+def _log_depths(found: Match, in_second: bool) -> Array:
+    """Returns the logarithm of a match's depth in each cell of one of its photos; NaN where it has no point."""
+    points = found.points @ found.rotation.T + found.translation if in_second else found.points
+    depth, logs = np.maximum(points[:, 2], 1e-6), np.full((_CELLS, _CELLS), np.nan, np.float32)
+    logs[*(points[:, :2].T / depth / _CELL + _CELLS / 2).clip(0, _CELLS - 1).astype(int)] = np.log(depth)
+    return logs.ravel()
+
+
 def _unusual(miss: Array, tested: Array, allowed: float) -> Array:
     usual = float(np.median(miss[tested])) if tested.sum() >= 3 else 0.0
     return tested & (miss > max(allowed, _USUAL_MISSES * usual))
 
 
-def _off_heading(pairs: Array, yaw_rad: Array, allowed_rad: Array, votes: Array) -> Array:
-    """Flags the pairs that need another error in a photo's yaw than most of its pairs do.
+def _off_heading(pairs: Array, yaw_rad: Array, sigma_rad: Array, votes: Array, has_heading: Array) -> Array:
+    """Flags the pairs that need an error in a photo's yaw which nothing else bears out.
 
-    `yaw_rad` is the (E, 2) error that each pair needs in each of its photos.
+    `yaw_rad` is the (E, 2) error that each pair needs in each of its photos. An error is borne out by being the
+    flight's usual one or its reverse, or by several of the photo's own pairs.
     """
+    near_tags = np.abs(yaw_rad).max(axis=1) < _HEADING_RAD[1]
+    trusted = votes @ near_tags > _TRUSTED_SHARE * votes.sum()
+    common = votes @ np.exp(1j * yaw_rad).mean(axis=1) / votes.sum()
+    usual_rad = np.median(yaw_rad[near_tags]) if trusted else np.angle(common) * (abs(common) > _COMMON_ERROR)
+    spread_rad = np.median(np.abs(yaw_rad[near_tags] - usual_rad)) if trusted and near_tags.sum() >= 4 else np.inf
+    allowed_rad = np.clip(_USUAL_MISSES * spread_rad, *_HEADING_RAD) + 2 * sigma_rad
+    # Matches a window along may reverse a baseline, and so seem to reverse both yaws, but never only one.
+    one_reversed = np.repeat(np.cos(yaw_rad[:, 0] - yaw_rad[:, 1]) < 0, 2)
+
     photo, needed = pairs.ravel(), yaw_rad.ravel()
     allowed, weight, off = np.repeat(allowed_rad, 2), np.repeat(votes, 2), np.zeros(pairs.size, bool)
     order = np.argsort(photo, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(photo[order])) + 1):
-        errors = np.r_[0, needed[rows]]
+        errors = np.r_[usual_rad, usual_rad + np.pi, needed[rows]]
         agrees = np.abs(np.angle(np.exp(1j * (errors[:, None] - needed[rows])))) < allowed[rows]
-        support = agrees @ weight[rows] * np.r_[_TAGGED_HEADING_VOTES, np.ones(len(rows))]
+        support = (agrees @ weight[rows]).astype(float)
+        if has_heading[photo[rows[0]]]:
+            borne_out = agrees.sum(axis=1) >= (_RIVAL_HEADING_PAIRS if trusted else 2)
+            borne_out[:2] = True, agrees[1] @ (1 + one_reversed[rows]) >= 2
+            support *= borne_out * np.r_[_RIVAL_HEADING_LEAD, np.ones(len(rows) + 1)]
         off[rows] = ~agrees[support.argmax()]
     return off[::2] | off[1::2]

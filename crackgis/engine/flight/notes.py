@@ -136,7 +136,7 @@ def _orientation_notes(placement: Placement, photos: Sequence[Photo]) -> Iterato
         )
     if doubted := sum(len(members[group]) for group, each in findings.items() if each.against.gimbals):
         yield (
-            f"The poses of {counted(doubted, 'photo')} are tilted otherwise than their gimbals say. The gimbal's tags "
+            f"The poses of {counted(doubted, 'photo')} are turned otherwise than their gimbals say. The gimbal's tags "
             f"may be false, or the matches wrong. Check a known length and the tilt of each face.{aside}"
         )
     if placement.untied_overlaps:

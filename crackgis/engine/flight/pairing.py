@@ -1,7 +1,7 @@
 """Glancing at every photo at reduced size, and matching it with its neighbours."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -11,10 +11,12 @@ from crackgis.arrays import Array, connected_labels, shrunk
 from crackgis.engine.flight.previews import Preview, preview_of
 from crackgis.engine.tasks import Workers, task
 from crackgis.errors import UnusableFile
+from crackgis.geometry.camera import Camera
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.blur import blur_at
+from crackgis.orientation import patches
 from crackgis.orientation.block import Block, groups, rough_block
-from crackgis.orientation.guided import guided_match
+from crackgis.orientation.guided import bridging_match, guided_match
 from crackgis.orientation.matching import (
     AMPLE_MATCHES,
     FEW_PHOTOS,
@@ -28,6 +30,7 @@ from crackgis.orientation.matching import (
 )
 from crackgis.orientation.priors import Priors
 from crackgis.orientation.repeats import Rivals, chosen_by_range, is_repetitive, match_repeats
+from crackgis.orientation.ties import Ties
 from crackgis.orientation.vetoes import against_tags, vetted
 from crackgis.records import Photo
 
@@ -100,14 +103,53 @@ class Pairing:
 
         def compare(i: int, j: int) -> list[tuple[Pair, Match]]:
             points = block.points[np.union1d(block.point[rows[i]], block.point[rows[j]])]
-            kinds = ([self.features.get((photos[k], care)) for k in (i, j)] for care in (_QUICK, _PATIENT, _CLOSE))
-            found = (guided_match(a, b, block.camera(i), block.camera(j), points) for a, b in kinds if a and b)
+            kinds = self._shared_features(photos[i], photos[j])
+            found = (guided_match(a, b, block.camera(i), block.camera(j), points) for a, b in kinds)
             return [((i, j), each) for each in found if each]
 
         results = self.workers.compute(
             "Matching along epipolar lines", [task(compare, *pair) for pair in sorted(pairs)]
         )
         return [item for each in results for item in each]
+
+    def bridge(self, pairs: set[Pair], cameras: Mapping[int, Camera], ties: Ties, priors: Priors) -> dict[Pair, Match]:
+        """Matches photos of different pieces where their RTK fixes and the depth of the tie points say to look."""
+        rows, nothing = ties.rows_by_photo(), np.empty(0, int)
+
+        def compare(i: int, j: int, *_: None) -> Match | None:
+            points = ties.points[ties.point[np.r_[rows.get(i, nothing), rows.get(j, nothing)]]]
+            kinds, tagged = self._shared_features(i, j), priors.of_pair(i, j)
+            found = (bridging_match(a, b, cameras[i], cameras[j], points, tagged) for a, b in kinds if tagged)
+            allowed = [each for each in found if each and tagged and tagged.allows_direction(each)]
+            return max(allowed, key=lambda each: len(each.pixels), default=None)
+
+        sure = sorted(pair for pair in pairs if (priors.has_rtk & priors.has_heading & ~priors.held)[list(pair)].all())
+        looking = {i: task(self._look, i, _PATIENT) for pair in sure for i in pair}
+        comparing = [task(compare, i, j, after=[looking[i], looking[j]]) for i, j in sure]
+        results = self.workers.compute("Joining pieces", comparing)
+        return {
+            pair: each for pair, each in zip(sure, results, strict=True) if each and len(each.pixels) >= _FIRM_MATCHES
+        }
+
+    def align_patches(self, photos: Array, block: Block, pairs: set[Pair]) -> Block:
+        """Follows a block's points between the photos of these pairs. `photos` has their survey indices."""
+        planned, partners = patches.plan_patches(block), defaultdict(list)
+        for i, j in sorted(pairs):
+            partners[i].append(j)
+            partners[j].append(i)
+
+        def cut(i: int) -> None:
+            if reduced := self.reduced(photos[i], patches.SIDE_PX):
+                patches.cut(planned, block, i, *reduced)
+
+        def find(i: int) -> Array:
+            reduced = self.reduced(photos[i], patches.SIDE_PX) if i in partners else None
+            return patches.find(planned, block, i, partners[i], *reduced) if reduced else np.empty((0, 4))
+
+        # Each photo is decoded twice, so that only a few are in memory at once.
+        self.workers.compute("Cutting patches", [task(cut, i) for i in partners])
+        found = self.workers.compute("Aligning patches", [task(find, i) for i in range(len(photos))])
+        return patches.with_found(block, planned, found)
 
     def look_at(self, index: int, side_px: int, quick: bool = False) -> Features | None:
         """Finds a photo's features at about this size."""
@@ -146,6 +188,13 @@ class Pairing:
                 self.repetitive.add(index)
             if care == _CLOSE and len(features.pixels) < FEWEST_MATCHES:
                 self.plain.add(index)
+
+    def _shared_features(self, i: int, j: int) -> list[tuple[Features, Features]]:
+        """Returns two photos' features, of each kind that has been found in both."""
+        kinds = (
+            care for care in (_QUICK, _PATIENT, _CLOSE) if (i, care) in self.features and (j, care) in self.features
+        )
+        return [(self.features[i, care], self.features[j, care]) for care in kinds]
 
     def _having(self, least: int, pairs: Iterable[Pair], priors: Priors) -> Array:
         """Returns those of the pairs that have so many matches, and that the tags do not contradict."""

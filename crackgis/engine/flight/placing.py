@@ -15,16 +15,25 @@ from crackgis.engine.flight.pairing import Pair, Pairing, neighbours
 from crackgis.engine.options import Options
 from crackgis.engine.tasks import task
 from crackgis.errors import InputError
-from crackgis.geometry.camera import Lens
+from crackgis.geometry.camera import Camera, Lens
 from crackgis.inputs.survey import SurveyInputs, nothing_usable
 from crackgis.orientation import colmap
 from crackgis.orientation.block import Matches, groups
-from crackgis.orientation.matching import Match
-from crackgis.orientation.overlaps import untied_pairs
+from crackgis.orientation.matching import FEW_PHOTOS, Match
+from crackgis.orientation.overlaps import best_cameras, open_links, untied_pairs
 from crackgis.orientation.placement import Placement, PosesDoNotFit, Solved, placement_of, round_held_poses
 from crackgis.orientation.priors import Priors
 from crackgis.orientation.scale import described_conflict
-from crackgis.orientation.solution import CONTRADICTED, INCONSISTENT, NO_DEPTH, NO_FIX, UNSCALED, Solution, solve
+from crackgis.orientation.solution import (
+    CONTRADICTED,
+    INCONSISTENT,
+    NO_DEPTH,
+    NO_FIX,
+    UNSCALED,
+    SecondLook,
+    Solution,
+    solve,
+)
 from crackgis.orientation.vetoes import vetted
 
 _REMEDY = "Give the camera's distance from the surface with --distance METRES, or fly with RTK and 70% overlap."
@@ -33,6 +42,7 @@ _CROPPED = "cropped, which leaves its focal length unknown, and matches no other
 _REPEATS = "shows a pattern that repeats, and neither its tags nor any mark says which repeat matches which"
 _VETOED = "matches other photos only in ways that its fixes and gimbal contradict (look-alike parts, or false tags)"
 _FALSE_RANGE = "has only the laser range or --distance for a scale, and the fixes of other photos contradict that"
+_MOST_BRIDGINGS = 3
 _ALL_PAIRS_UP_TO = 24  # photos
 
 
@@ -40,7 +50,7 @@ def place_photos(usable: list[int], pairing: Pairing, priors: Priors, anchor: An
     """Orients the matched photos, and asks pycolmap about those that fail their checks or are left untied."""
     solver = _Solver(usable, pairing, priors, anchor)
     try:
-        outcome = solver.outcome(dict(pairing.matches))
+        outcome = solver.bridged(solver.outcome(dict(pairing.matches)))
         if doubted := solver.doubted(outcome):
             outcome = solver.with_second_opinion(outcome, doubted)
     except PosesDoNotFit:
@@ -71,14 +81,16 @@ class _Outcome:
     matches: Matches
     solved: list[Solved]
     placement: Placement
+    cameras: dict[int, Camera]  # with those that only tags give
     untied: set[Pair]
+    open_links: set[Pair]
 
     @property
-    def merit(self) -> tuple[int, int]:
-        """More photos in blocks that pass their checks are better, and then fewer pieces."""
+    def merit(self) -> tuple[int, int, int]:
+        """More photos in blocks that pass their checks are better, and then fewer pieces and open loops."""
         findings, placed = self.placement.findings, self.placement.placed.values()
         doubted = sum(each.group in findings and findings[each.group].against.any for each in placed)
-        return 2 * len(placed) - doubted, -len({each.group for each in placed})
+        return 2 * len(placed) - doubted, -len({each.group for each in placed}), -len(self.open_links)
 
 
 @dataclass
@@ -102,13 +114,31 @@ class _Solver:
             self.pairing.workers.progress("Placing photos", len(solved), len(found))
             solved.append(self._solve(photos, own, [lenses[i] for i in photos]))
         self.pairing.workers.progress("Placing photos", len(found), max(len(found), 1))
+        solved = [(photos, _unless_turned_round(each, len(self.usable))) for photos, each in solved]
         choices = (each.findings.choice for _, each in solved if not each.refusal)
         if false_ranges := any(source.is_range for choice in choices if choice for source in choice.overruled):
             priors = priors.without_ranges()
             solved = [(photos, _without_false_range(each)) for photos, each in solved]
         placement = placement_of(lenses, priors, self.usable, self.anchor.scale, solved)
         placement.false_ranges = false_ranges
-        return _Outcome(matches, solved, placement, untied_pairs(placement, lenses, priors, self.usable))
+        cameras = best_cameras(placement, lenses, priors, self.usable)
+        return _Outcome(
+            matches, solved, placement, cameras, untied_pairs(placement, cameras, priors), open_links(placement)
+        )
+
+    def bridged(self, outcome: _Outcome) -> _Outcome:
+        """Ties the pieces and unplaced photos that overlap, for as long as that makes the result better."""
+        for _ in range(_MOST_BRIDGINGS):
+            found = self.pairing.bridge(
+                outcome.untied | outcome.open_links, outcome.cameras, outcome.placement.ties, self.priors
+            )
+            if (
+                not found
+                or (wider := self.outcome(vetted({**outcome.matches, **found}, self.priors))).merit <= outcome.merit
+            ):
+                break
+            outcome = wider
+        return outcome
 
     def doubted(self, outcome: _Outcome) -> set[int]:
         """Returns the photos that other matches might place better."""
@@ -119,8 +149,9 @@ class _Solver:
             # With no range known, nothing says which photos overlap.
             in_one_group = len(outcome.placement.left_out) == len(self.usable) and len(outcome.solved) == 1
             photos |= set() if in_one_group and reasons <= {UNSCALED, NO_DEPTH, NO_FIX} else set(self.usable)
-        # It has no means of telling one repeat from another, and nothing to match in a plain photo.
-        photos -= self.pairing.repetitive | self.pairing.plain
+        photos -= self.pairing.plain
+        if photos <= self.pairing.repetitive:  # it has no means of telling one repeat from another
+            return set()
         return photos if len(photos) >= 2 and not self.priors.held[list(photos)].all() else set()
 
     def with_second_opinion(self, first: _Outcome, doubted: set[int]) -> _Outcome:
@@ -140,8 +171,10 @@ class _Solver:
             self.no_second_opinion = f"pycolmap, which might have done better, failed ({error})"
             return first
         failed = {int(i) for members, each in first.solved if each.doubted for i in members}
-        ours = {pair: found for pair, found in first.matches.items() if pair[0] not in failed}
-        second = self.outcome(vetted(ours | theirs, self.priors)) if theirs else first
+        repeating = {pair for pair in first.matches.keys() | theirs.keys() if self.pairing.repetitive.issuperset(pair)}
+        ours = {pair: found for pair, found in first.matches.items() if pair[0] not in failed or pair in repeating}
+        theirs = {pair: found for pair, found in theirs.items() if pair not in repeating}
+        second = self.bridged(self.outcome(vetted(ours | theirs, self.priors))) if theirs else first
         return second if second.merit > first.merit else first
 
     def _by_colmap(self, photos: Sequence[int], pairs: set[Pair], false_lenses: bool) -> dict[Pair, Match]:
@@ -172,9 +205,23 @@ class _Solver:
         if tags.held.any():
             solution = round_held_poses(lenses, tags, own, self.anchor.scale)
         else:
-            solution = solve(lenses, tags, own, partial(self.pairing.match_by_poses, photos))
+            solution = solve(
+                lenses,
+                tags,
+                own,
+                SecondLook(partial(self.pairing.match_by_poses, photos), partial(self.pairing.align_patches, photos)),
+            )
         self._solved.append((own, (photos, solution)))
         return photos, solution
+
+
+def _unless_turned_round(solution: Solution, photos: int) -> Solution:
+    """Refuses a scrap of a flight that needs most of its yaw tags to be false, as look-alike matches do."""
+    size = len(solution.block.centres)
+    suspect = size <= min(FEW_PHOTOS, photos / 2) and 2 * solution.findings.false_yaws > size
+    against = replace(solution.findings.against, gimbals=True)
+    refused = replace(solution, refusal=CONTRADICTED, findings=replace(solution.findings, against=against))
+    return refused if suspect else solution
 
 
 def _without_false_range(solution: Solution) -> Solution:

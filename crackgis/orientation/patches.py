@@ -1,0 +1,146 @@
+"""Following each tie point into every photo that shows it, by aligning the patch round it.
+
+A feature's place shifts with the slant at which it is seen, and in a steep view it is not found at all. Once the
+poses are nearly known the patch can be warped to suit, which gives longer tracks and places them more exactly.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from crackgis.arrays import Array, norm, remap, unit
+from crackgis.orientation.block import Block
+
+SIDE_PX = 1400  # the long side at which photos are aligned
+
+_RADIUS = 6  # samples
+_GRID = (np.indices((2 * _RADIUS + 1,) * 2)[::-1].reshape(2, -1).T - _RADIUS).astype(np.float32)
+_WEIGHT = np.exp(-(norm(_GRID) ** 2) / _RADIUS**2).astype(np.float32)
+_SPACINGS_PX = (2.5, 1.0)  # of the samples, coarse and then fine
+_STEPS = 4  # at each spacing
+_NEIGHBOURS = 16  # points that give the surface's normal
+_LEAST_CORRELATION = 0.85
+_FURTHEST_PX = 6.0  # from where the poses put it
+_MOST_ELONGATED = 15.0  # along an edge a patch has no place
+_MOST_STRETCHED = 2.5
+_SIGMA_PX = 0.25
+_MOST_POINTS = 4000  # sought in one photo
+
+
+@dataclass(frozen=True)
+class Patches:
+    """For each of a block's points: the observation that defines it, and the surface there."""
+
+    row: Array  # (P,) of the block's observations
+    normal: Array  # (P, 3)
+    levels: Array  # (P, 2, samples) grey levels at each spacing, once `cut` has filled them
+    pixel: Array  # (P,) the size of a pixel at which they were cut, in the full-size photo's
+
+
+def plan_patches(block: Block) -> Patches:
+    """Defines each point by the photo that sees it most squarely."""
+    near = block.points[KDTree(block.points).query(block.points, min(_NEIGHBOURS, len(block.points)))[1]]
+    near = near - near.mean(axis=1, keepdims=True)
+    normal = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
+    towards = unit(block.centres[block.photo] - block.points[block.point])
+    facing = (towards * normal[block.point]).sum(axis=1)
+    order = np.lexsort((-np.abs(facing), block.point))
+    row = order[np.searchsorted(block.point[order], np.arange(len(block.points)))]
+    # A surface that seems edge-on even then is a poor guess, from points at several depths.
+    normal = np.where(np.abs(facing[row, None]) > 0.3, normal * np.sign(facing[row, None]), towards[row])
+    return Patches(row, normal, np.zeros((len(row), len(_SPACINGS_PX), len(_GRID)), np.float16), np.ones(len(row)))
+
+
+def cut(patches: Patches, block: Block, photo: int, grey: Array, reduction: float) -> None:
+    """Fills in the patches that this photo defines."""
+    points = np.flatnonzero(block.photo[patches.row] == photo)
+    if len(points):
+        centres = (block.pixels[patches.row[points]] + 0.5) / reduction - 0.5
+        for n, (spacing, image) in enumerate(zip(_SPACINGS_PX, _smoothed(grey), strict=True)):
+            patches.levels[points, n] = remap(image, centres[:, None] + spacing * _GRID)
+        patches.pixel[points] = reduction
+
+
+def find(patches: Patches, block: Block, photo: int, sources: list[int], grey: Array, reduction: float) -> Array:
+    """Seeks in one photo the patches that the `sources` define. Returns rows of point, x, y and sigma in pixels."""
+    points, centres, warps = _expected(patches, block, photo, sources)
+    if not len(points):
+        return np.empty((0, 4))
+    start, warps = (centres + 0.5) / reduction - 0.5, (warps / reduction).astype(np.float32)
+    spread, at = _GRID @ warps, start.astype(np.float32)
+    for n, (spacing, image) in enumerate(zip(_SPACINGS_PX, _smoothed(grey), strict=True)):
+        levels = patches.levels[points, n].astype(np.float32)
+        template, contrast = _normalised(levels)
+        down, across = np.gradient(levels.reshape(len(points), 2 * _RADIUS + 1, -1), axis=(1, 2))
+        slopes = np.stack([across, down], axis=1).reshape(len(points), 2, -1) * _WEIGHT / contrast[:, None]
+        slopes -= (slopes @ template[..., None]) * template[:, None] + (slopes @ _WEIGHT)[..., None] * _WEIGHT / (
+            _WEIGHT @ _WEIGHT
+        )
+        stiffness = slopes @ slopes.transpose(0, 2, 1) + np.float32(1e-6) * np.eye(2, dtype=np.float32)
+        solver = spacing * warps.transpose(0, 2, 1) @ np.linalg.inv(stiffness) @ slopes
+        for _ in range(_STEPS):
+            seen = _normalised(remap(image, at[:, None] + spacing * spread))[0]
+            at = at - (solver @ seen[..., None])[..., 0].clip(-spacing, spacing)
+    weakest, strongest = np.linalg.eigvalsh(stiffness).T
+    good = ((seen * template).sum(axis=1) > _LEAST_CORRELATION) & (strongest < _MOST_ELONGATED * weakest)
+    good &= norm(at - start) < _FURTHEST_PX
+    pixels = (at[good] + 0.5) * reduction - 0.5
+    return np.column_stack([points[good], pixels, np.full(len(pixels), _SIGMA_PX * reduction)])
+
+
+def with_found(block: Block, patches: Patches, found: list[Array]) -> Block:
+    """Gives each point that was found anywhere its aligned observations in place of its features.
+
+    `found` has the result of `find` for each photo.
+    """
+    aligned, photo = np.concatenate(found), np.repeat(np.arange(len(found)), [len(each) for each in found])
+    point = aligned[:, 0].astype(int)
+    is_aligned, sigma_px = np.bincount(point, minlength=len(block.points)) > 0, block.sigma_px.copy()
+    sigma_px[patches.row[is_aligned]] = _SIGMA_PX * patches.pixel[is_aligned]
+    count = len(block.centres)
+    kept = ~np.isin(block.point * count + block.photo, point * count + photo)
+    order = np.argsort(photo := np.r_[block.photo[kept], photo], kind="stable")
+    return replace(
+        block,
+        photo=photo[order],
+        point=np.r_[block.point[kept], point][order],
+        pixels=np.vstack([block.pixels[kept], aligned[:, 1:3]])[order],
+        sigma_px=np.r_[sigma_px[kept], aligned[:, 3]][order],
+    )
+
+
+def _expected(patches: Patches, block: Block, photo: int, sources: list[int]) -> tuple[Array, Array, Array]:
+    """Returns the points that the photo should show, their pixels, and the (2, 2) warp of each patch into it."""
+    camera, defined_by, parts = block.camera(photo), block.photo[patches.row], []
+    for source in sources:
+        points, other = np.flatnonzero(defined_by == source), block.camera(source)
+        corners = block.pixels[patches.row[points], None] + patches.pixel[points, None, None] * np.eye(3, 2, -1)
+        rays, normal = other.rays(corners.reshape(-1, 2)).reshape(-1, 3, 3), patches.normal[points]
+        depth = ((block.points[points] - other.centre) * normal).sum(axis=1)[:, None] / (rays @ normal[..., None])[
+            ..., 0
+        ]
+        pixels = camera.project((other.centre + depth[..., None] * rays).reshape(-1, 3)).reshape(-1, 3, 2)
+        inside = (camera.inset_px(pixels[:, 0]) > _RADIUS * patches.pixel[points]) & np.isfinite(pixels).all(
+            axis=(1, 2)
+        )
+        parts.append((points[inside], pixels[inside, 0], pixels[inside, 1:] - pixels[inside, :1]))
+    if not parts:
+        return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2))
+    points, centres, warps = (np.concatenate(column) for column in zip(*parts, strict=True))
+    stretch = np.linalg.svd(warps, compute_uv=False) / patches.pixel[points, None]
+    alike = (np.linalg.det(warps) > 0) & (np.abs(np.log(stretch + 1e-9)) < np.log(_MOST_STRETCHED)).all(axis=1)
+    rows = np.flatnonzero(alike)[:: alike.sum() // _MOST_POINTS + 1]
+    return points[rows], centres[rows], warps[rows]
+
+
+def _smoothed(grey: Array) -> list[Array]:
+    return [cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.7 * spacing) for spacing in _SPACINGS_PX]
+
+
+def _normalised(levels: Array) -> tuple[Array, Array]:
+    """Returns weighted patches free of their brightness and contrast, and the contrast."""
+    centred = (levels - (levels @ _WEIGHT**2)[:, None] / (_WEIGHT @ _WEIGHT)) * _WEIGHT
+    contrast = norm(centred)[:, None] + np.float32(1e-3)
+    return centred / contrast, contrast
