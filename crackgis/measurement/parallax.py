@@ -18,6 +18,7 @@ _SMOOTH_PX = 0.45  # a line that strays less than this from its course could sli
 _STRETCH_POINTS = 14
 _GONE = 0.3  # of the dip that a crack of its width makes
 _DIP_PER_WIDTH = 0.75
+_SCRAP_POINTS = 30
 _STAND_OFF = 0.08  # of the range
 _MOSTLY = 0.6
 
@@ -114,7 +115,12 @@ def without_contradicted(seen: Sighting, verdicts: Sequence[tuple[Trace, Array]]
         for run in runs
         if not contradicted(run) and not (whole.get(int(piece[run[0]])) and in_favour[run].sum() < len(run) / 2)
     ]
-    return with_edges(seen, edges) if len(edges := chain_edges(kept)) else None
+    edges = chain_edges(kept)
+    # A scrap that is left was taken for a crack only because of what it hung on.
+    scrap = connected_labels(len(seen.points), edges)[edges[:, 0]]
+    lost = np.bincount(piece[seen.edges[:, 0]], minlength=len(piece)) > np.bincount(piece[edges[:, 0]], minlength=len(piece))
+    edges = edges[~lost[piece[edges[:, 0]]] | (np.bincount(scrap)[scrap] >= _SCRAP_POINTS)]
+    return replace(seen, edges=edges) if len(edges) else None
 
 
 def _trimmed(run: Array, gone: Array, there: Array) -> Array:
@@ -124,11 +130,3 @@ def _trimmed(run: Array, gone: Array, there: Array) -> Array:
     first, last = np.flatnonzero(there)[[0, -1]].tolist()
     start = first if gone[:first].sum() >= 2 * _STRETCH_POINTS else 0
     return run[start : last + 1 if gone[last:].sum() >= 2 * _STRETCH_POINTS else None]
-
-
-def with_edges(seen: Sighting, edges: Array) -> Sighting:
-    """Keeps only the points on these edges."""
-    used, edges = np.unique(edges, return_inverse=True)
-    names = [name for name, value in vars(seen).items() if isinstance(value, np.ndarray) and name != "edges"]
-    columns = {name: getattr(seen, name)[used] for name in names}
-    return replace(seen, edges=edges.reshape(-1, 2), **columns)

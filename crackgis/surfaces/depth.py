@@ -19,7 +19,8 @@ _FEWEST_ON_PLANE = 12
 _FAIR_CORRELATION, _GOOD_CORRELATION = 0.55, 0.7
 _NEAR_PLANE_BONUS = 0.12  # where texture repeats, the tie points know which repeat is the true one
 _PLAIN_LEVELS = 0.55
-_WORTH_A_SEARCH = 0.015  # of the picture
+_WORTH_A_SEARCH = 0.007  # of the picture
+_WORTH_AFTER_TRIES = np.array([1, 0.8, 0.15, 0.05, 0], np.float32)
 _LEAST_PARALLAX_RAD, _FULL_PARALLAX_RAD, _MOST_PARALLAX_RAD = np.radians([2.5, 9, 50])
 _SMALLEST_PATCH_PX = 24
 _NEARLY_ALL = 0.9
@@ -86,10 +87,10 @@ def depth_map(own: Grain, sky: Array, ties: Array, neighbours: Sequence[Neighbou
     nearest, farthest = (camera.centre + share * (ties - camera.centre) for share in _BEYOND_THE_TIES)
 
     for _ in range(min(_MOST_NEIGHBOURS, len(neighbours))):
-        # What one neighbour has failed on is often hidden or moving, so ground that none has tried comes first.
-        need = (best.unsolved() * np.float32(0.35) ** best.tries)[4::8, 4::8]
+        # What two neighbours have failed on is mostly moving or very far off, and is seldom worth a third.
+        need = (best.unsolved() * _WORTH_AFTER_TRIES[best.tries])[4::8, 4::8]
         gains = [float((prospect * need).mean()) for prospect in prospects]
-        if gains[k := int(np.argmax(gains))] < _WORTH_A_SEARCH / 2:
+        if gains[k := int(np.argmax(gains))] < _WORTH_A_SEARCH:
             break
         pair = StereoPair(own, neighbours[k][1](), rays)
         shared = pair.usable & (cv2.resize(prospects[k], plain.shape[::-1]) > 0)
@@ -101,7 +102,7 @@ def depth_map(own: Grain, sky: Array, ties: Array, neighbours: Sequence[Neighbou
                 if wanted.any() and not (one_plane and number):
                     compared |= best.offer(*pair.near_plane(plane, wanted), _NEAR_PLANE_BONUS)
         wanted = opened(best.unsolved() & (compared if one_plane and compared.any() else shared), 2)
-        if wanted.mean() > _WORTH_A_SEARCH:
+        if wanted.mean() > _WORTH_A_SEARCH / 2:
             compared |= best.offer(*pair.at_any_range(nearest, farthest, wanted), 0.0)
         best.tries += compared
     range_m = np.where(sky, np.nan, best.range_m).astype(np.float16)

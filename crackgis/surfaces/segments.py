@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels, unit
+from crackgis.arrays import Array, connected_labels, norm, sum_by, unit
 from crackgis.geometry.face import Face, flat_face
 from crackgis.surfaces.fitting import fit_plane, thinned, with_fine_relief, with_relief
 from crackgis.surfaces.fusion import Surfels
@@ -16,7 +16,7 @@ _RELIEF = 0.02  # of the range: a lesser step, such as a recessed panel, is reli
 _HIGHEST_RELIEF_M = 0.06
 _SMOOTH = 0.0015  # of the range: the scatter about a shape that is only the error of depth
 _BROAD_SURFELS = 1500  # a plane of so many is a face, however rough
-_ROUGH_RAD = np.radians(7)  # on a smaller one, a quarter of the normals may turn by more
+_ROUGH_RAD = np.radians(8)  # on a smaller one, a third of the normals may turn by more
 _CORE = np.cos(np.radians(15))
 _FEWEST_FITTED = 30
 _CREASE = np.cos(np.radians(12))  # neighbours that meet at less are one sheet
@@ -24,6 +24,11 @@ _GENTLE = np.cos(np.radians(22))  # how far a sheet may turn from its plane
 _PLAIN_GAP = 0.6  # of the range, between pieces of one plane
 _FREEFORM_TURN = np.cos(np.radians(58))
 _FEWEST_FREEFORM = 120
+_FACET_ROUNDS = 3
+_AMONG = 0.4  # of a facet's border
+_HUMP = np.cos(np.radians(35))
+_SMOOTH_STEP = np.sin(np.radians(10))  # of a link, out of its surfel's plane
+_FREEFORM_SLOPE = 0.18  # the median of a fine relief's
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,14 @@ def segmented(cloud: Surfels, exact: bool = False) -> tuple[list[Segment], Array
     group = _sheets(cloud, regions, cores)
     group = _coplanar(cloud, regions, cores, group)
     regions.owner = np.append(group, -1)[regions.owner]
-    planes = len(regions.shapes)
-    for base, rows in _freeform(cloud, regions.owner < 0):
+    pieces = list(_freeform(cloud, regions.owner < 0))
+    for _ in range(_FACET_ROUNDS):
+        if not _dissolve_facets(cloud, regions, [rows for _, rows in pieces]):
+            break
+        pieces = list(_freeform(cloud, regions.owner < 0))
+    for base, rows in pieces:
         regions.owner[rows] = len(regions.shapes)
         regions.shapes.append(base)
-    _absorb_facets(cloud, regions, planes)
     pairs = zip(regions.shapes, regions.members(), strict=True)
     found = [(shaped(base, cloud[rows], exact), rows) for base, rows in pairs if len(rows)]
     found.sort(key=lambda pair: -float((pair[0].surfels.size_m ** 2).sum()))
@@ -95,6 +103,9 @@ def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
         face = with_fine_relief(face, points, surfel_m, 4)
     elif scatter(face) > 1.6 * _SMOOTH and np.std(face.to_face(some.points)[:, :2], axis=0).min() > 5 * surfel_m:
         face = with_fine_relief(face, points, 2.5 * surfel_m, 1)
+    if face.relief_step_m < range_m / 10 and face.radius_m is None:
+        slopes = np.column_stack([along @ face.axes[2] for along in replace(face, freeform=True).tangents(face.to_face(some.points)[:, :2])])
+        face = replace(face, freeform=bool(np.median(norm(slopes)) > _FREEFORM_SLOPE))
     return Segment(face, surfels)
 
 
@@ -103,15 +114,20 @@ def _relief_m(range_m: Array) -> Array:
 
 
 def _dissolve_rough(cloud: Surfels, regions: Regions) -> None:
-    """Frees the small planes that are only part of a carving or a bush.
+    """Frees the small shapes that are only part of a carving, a hump or a bush.
 
-    Roughness is taken along a plane's length, since across a narrow one its rounded edges would count.
+    A true face has one section all along its length, even if depth rounds its edges off.
     """
     for shape, rows in zip(regions.shapes, regions.members(), strict=True):
-        if len(rows) < _BROAD_SURFELS and shape.radius_m is None:
-            along = np.linalg.eigh(np.cov(cloud.points[rows].T))[1][:, 2]
-            if np.quantile(np.abs(cloud.normals[rows] @ along), 0.75) > _ROUGH_RAD:
-                regions.owner[rows] = -1
+        if len(rows) >= _BROAD_SURFELS:
+            continue
+        own = cloud[rows]
+        uv, turned = shape.to_face(own.points)[:, :2], own.normals - shape.over(own.points)[1]
+        across_m = uv[:, 0] if shape.radius_m else uv @ np.linalg.eigh(np.cov(uv.T))[1][:, 0]
+        lane = ((across_m - across_m.min()) // np.median(own.size_m)).astype(int)
+        usual = sum_by(lane, turned, lane.max() + 1)[lane] / np.bincount(lane)[lane, None]
+        if np.quantile(norm(turned - usual), 0.65) > _ROUGH_RAD:
+            regions.owner[rows] = -1
 
 
 def _spread(cloud: Surfels, regions: Regions, cores: list[Array]) -> None:
@@ -121,14 +137,21 @@ def _spread(cloud: Surfels, regions: Regions, cores: list[Array]) -> None:
     frontier = frontier[(cloud.links @ (owner < 0))[frontier]]
     while len(frontier):
         source, near = cloud.linked(frontier)
-        pairs = np.unique(owner[source][owner[near] < 0] * len(cloud) + near[owner[near] < 0])
-        shape_of, near = np.divmod(pairs, len(cloud))
-        misfit = np.empty(len(near))
-        numbers, starts = np.unique(shape_of, return_index=True)
-        for n, part in zip(numbers.tolist(), np.split(np.arange(len(near)), starts[1:]), strict=False):
-            rows = near[part]
-            allowed_m = limit_m[rows] if len(cores[n]) >= _BROAD_SURFELS else 1.3 * ON_SHAPE * cloud.range_m[rows]
-            misfit[part] = np.abs(regions.shapes[n].over(cloud.points[rows])[0]) / allowed_m
+        source, near = source[owner[near] < 0], near[owner[near] < 0]
+        shape_of, misfit = owner[source], np.empty(len(near))
+        order = np.argsort(shape_of, kind="stable")
+        for part in np.split(order, np.flatnonzero(np.diff(shape_of[order])) + 1) if len(near) else []:
+            n, rows = int(shape_of[part[0]]), near[part]
+            heights_m, normals = regions.shapes[n].over(cloud.points[rows])
+            if len(cores[n]) < _BROAD_SURFELS:
+                misfit[part] = np.abs(heights_m) / (1.3 * ON_SHAPE * cloud.range_m[rows])
+                continue
+            # A hump that rises smoothly out of a broad face belongs to it, however high.
+            step = unit(cloud.points[rows] - cloud.points[source[part]])
+            facing = np.einsum("ij,ij->i", normals, cloud.normals[rows]) > _HUMP
+            smooth = facing & (np.abs(np.einsum("ij,ij->i", step, cloud.normals[rows])) < _SMOOTH_STEP)
+            smooth &= np.einsum("ij,ij->i", cloud.normals[source[part]], cloud.normals[rows]) > _CREASE
+            misfit[part] = np.minimum(np.abs(heights_m) / limit_m[rows], np.where(smooth, 0.99, 1))
         worst_first = np.argsort(-misfit, kind="stable")[np.count_nonzero(misfit >= 1) :]
         owner[near[worst_first]] = shape_of[worst_first]
         frontier = np.unique(near[worst_first])
@@ -233,17 +256,16 @@ def _freeform(cloud: Surfels, free: Array) -> Iterator[tuple[Face, Array]]:
             pending += [part[~facing]] * (int((~facing).sum()) >= _FEWEST_FREEFORM)
 
 
-def _absorb_facets(cloud: Surfels, regions: Regions, first_freeform: int) -> None:
-    """Gives a freeform face the small planes that lie within it, which are only its flatter spots."""
-    if first_freeform == len(regions.shapes):
-        return
-    owner, members = regions.owner, regions.members()
-    sizes = np.array([len(rows) for rows in members])
-    facets = [n for n in np.argsort(sizes).tolist() if 0 < sizes[n] < _BROAD_SURFELS and n < first_freeform]
-    for n in facets:
-        beside = owner[cloud.linked(members[n])[1]]
-        contacts = np.bincount(beside[(beside != n) & (beside >= 0)], minlength=len(sizes))
-        host = first_freeform + int(contacts[first_freeform:].argmax())
-        facing = regions.shapes[n].axes[2] @ regions.shapes[host].axes[2] > _FREEFORM_TURN
-        if facing and contacts[host] > 0.4 * contacts.sum() and sizes[host] > 2 * sizes[n]:
-            owner[members[n]] = host
+def _dissolve_facets(cloud: Surfels, regions: Regions, freeform: list[Array]) -> bool:
+    """Frees the small shapes that lie among freeform pieces, being only their flatter spots. Says if any did."""
+    piece, found = np.full(len(cloud), -1), False
+    for k, rows in enumerate(freeform):
+        piece[rows] = k
+    for n, rows in enumerate(regions.members() if freeform else []):
+        if 0 < len(rows) < _BROAD_SURFELS:
+            beside = cloud.linked(rows)[1]
+            hosts = piece[beside[regions.owner[beside] != n]]
+            around = sum(len(freeform[k]) for k in np.unique(hosts[hosts >= 0]).tolist())
+            if around > len(rows) and np.mean(hosts >= 0) > _AMONG:
+                regions.owner[rows], found = -1, True
+    return found

@@ -54,12 +54,12 @@ def length_near(output, truth, line):
 def test_a_crooked_dark_line_is_a_crack_only_if_it_lies_on_the_face(flight, photos, tmp_path, height_m, is_crack):
     drawn_on(photos, flight.truth, hanging(twig(height_m), 2))
     length_m = length_near(crackgis.map_survey(photos, tmp_path / "o.gpkg").output, flight.truth, twig(height_m))
-    assert length_m > 0.5 if is_crack else length_m == 0
+    assert (length_m > 0.5) if is_crack else (length_m == 0), length_m
 
 
 def test_a_crack_that_only_one_photo_shows_stays(flight, photos, tmp_path):
     camera = flight.truth.cameras["DJI_0001.JPG"]
-    pixels = crack_ribbon(np.random.default_rng(1), np.array([60.0, 960]), 0, 330, 2, step=2, grain=20).centre
+    pixels = crack_ribbon(np.random.default_rng(1), np.array([1000.0, 980]), 0, 330, 2, step=2, grain=20).centre
     line = DECK.to_world(DECK.intersect(camera.centre, camera.rays(pixels)))
     assert sum((each.inset_px(each.project(line)) > 0).any() for each in flight.truth.cameras.values()) == 1
     drawn_on(photos, flight.truth, hanging(line, 2))
