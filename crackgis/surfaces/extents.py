@@ -24,6 +24,8 @@ _FRINGE = 0.5  # of a picture's long side: how far a face is carried on into wha
 _LEAST_FRINGE = 0.15
 _LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
 _SMALL_HOLE = 0.1  # of a picture's long side
+_SAME_WAY = np.cos(np.radians(25))
+_MOSTLY_LOST = 0.7
 _FEWEST_OPEN = 6
 _ALIKE_ALONE, _ALIKE_NEARBY = 0.3, 0.42  # correlations: of a cell, and of those round it
 _FEW_CELLS = 3000
@@ -55,6 +57,10 @@ class Extent:
     @property
     def face(self) -> Face:
         return self.segment.face
+
+    @property
+    def area_m2(self) -> float:
+        return np.count_nonzero(self.flags) * self.cells.size_m**2
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,26 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
         added = added.repeat(_COARSER, 0).repeat(_COARSER, 1)
         flags |= added | (closed(flags | added, 2) & grown(added, 3))
     return Extent(segment, cells, _solid(flags, cells.size_m))
+
+
+def without_overlap(extent: Extent, larger: Sequence[Extent]) -> Extent:
+    """Gives up what a larger face already has, so that each bit of surface is in one face."""
+    if not larger:
+        return extent
+    places = np.argwhere(extent.flags)
+    uv = extent.cells.to_uv(places[:, ::-1] + 0.5)
+    world, normals = extent.face.to_world(uv), extent.face.outward(uv)
+    flags = extent.flags.copy()
+    for other in larger:
+        local = other.face.to_face(world)
+        rows = np.flatnonzero(np.abs(local[:, 2]) < SAME_RANGE * extent.segment.range_m)
+        rows = rows[other.cells.look_up(other.flags, local[rows, :2])]
+        alike = np.einsum("ij,ij->i", other.face.outward(local[rows, :2]), normals[rows]) > _SAME_WAY
+        flags[*places[rows[alike]].T] = False
+    lost = extent.flags.sum() - flags.sum()
+    if lost > _MOSTLY_LOST * len(places):
+        flags[:] = False
+    return replace(extent, flags=_solid(flags, extent.cells.size_m)) if lost else extent
 
 
 def _stamped(cells: Cells, uv: Array, sizes_m: Array) -> Array:
@@ -158,7 +184,9 @@ def _consistent(face: Face, cells: Cells, known: Array, votes: _Votes, shown: It
     shown = list(shown)
     views = np.bincount(np.concatenate([own for _, own in shown]), minlength=known.size).reshape(known.shape)
     open_cells = (views >= 2) & (votes.through <= votes.agree) & (votes.plain < views) & (votes.hidden <= 2 * views)
-    open_cells = _joined_to(known, open_cells | (votes.agree > 0)) & open_cells
+    # A spot that has depth, and was not given to this face, is another's.
+    open_cells &= (2 * votes.agree <= views) | grown(known)
+    open_cells = _joined_to(known, open_cells | ((votes.agree > 0) & grown(known))) & open_cells
     if open_cells.sum() < _FEWEST_OPEN:
         return np.zeros_like(known)
     number = (np.cumsum(open_cells) - 1) * open_cells.ravel() - ~open_cells.ravel()

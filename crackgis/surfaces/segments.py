@@ -17,6 +17,7 @@ _HIGHEST_RELIEF_M = 0.06
 _SMOOTH = 0.0015  # of the range: the scatter about a shape that is only the error of depth
 _BROAD_SURFELS = 1500  # a plane of so many is a face, however rough
 _ROUGH_RAD = np.radians(8)  # on a smaller one, a third of the normals may turn by more
+_BENT_RAD = np.radians(10)  # between its first and its last third
 _CORE = np.cos(np.radians(15))
 _FEWEST_FITTED = 30
 _CREASE = np.cos(np.radians(12))  # neighbours that meet at less are one sheet
@@ -123,10 +124,12 @@ def _dissolve_rough(cloud: Surfels, regions: Regions) -> None:
             continue
         own = cloud[rows]
         uv, turned = shape.to_face(own.points)[:, :2], own.normals - shape.over(own.points)[1]
-        across_m = uv[:, 0] if shape.radius_m else uv @ np.linalg.eigh(np.cov(uv.T))[1][:, 0]
+        across_m, along_m = (uv if shape.radius_m else uv @ np.linalg.eigh(np.cov(uv.T))[1]).T
         lane = ((across_m - across_m.min()) // np.median(own.size_m)).astype(int)
-        usual = sum_by(lane, turned, lane.max() + 1)[lane] / np.bincount(lane)[lane, None]
-        if np.quantile(norm(turned - usual), 0.65) > _ROUGH_RAD:
+        turned = turned - sum_by(lane, turned, lane.max() + 1)[lane] / np.bincount(lane)[lane, None]
+        thirds = np.array_split(turned[np.argsort(along_m)], 3)
+        bent_rad = norm(np.median(thirds[0], axis=0) - np.median(thirds[2], axis=0))
+        if np.quantile(norm(turned), 0.65) > _ROUGH_RAD or bent_rad > _BENT_RAD:
             regions.owner[rows] = -1
 
 

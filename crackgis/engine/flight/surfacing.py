@@ -11,7 +11,7 @@ from crackgis.engine.flight.previews import Preview
 from crackgis.engine.tasks import Workers, task
 from crackgis.geometry.camera import Camera
 from crackgis.surfaces.depth import DepthMap
-from crackgis.surfaces.extents import Witness, extent_of
+from crackgis.surfaces.extents import Witness, extent_of, without_overlap
 from crackgis.geometry.face import flat_face
 from crackgis.surfaces.fitting import with_relief
 from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
@@ -90,7 +90,14 @@ def outlined(
     photos = found.photos + [{}] * (len(found.faces) - len(found.photos))
     witnesses = [[Witness(depths[i], previews[i].picture, previews[i].built, share) for i, share in own.items()] for own in photos]
     extents = workers.compute(_STAGE, [task(extent_of, *pair) for pair in zip(found.faces, witnesses, strict=True)])
-    kept = [n for n, extent in enumerate(extents) if extent.flags.any()]
+    kept = sorted((n for n, extent in enumerate(extents) if extent.flags.any()), key=lambda n: -extents[n].area_m2)
+    tasks = [
+        task(without_overlap, extents[n], [extents[kept[k]] for k in others if k < place])
+        for place, (n, others) in enumerate(zip(kept, touching([Reach(extents[n]) for n in kept]), strict=True))
+    ]
+    for n, extent in zip(kept, workers.compute(_STAGE, tasks), strict=True):
+        extents[n] = extent
+    kept = [n for n in kept if extents[n].flags.any()]
     reaches = [Reach(extents[n]) for n in kept]
 
     def pieces(reach: Reach, neighbours: list[Reach], own: list[Witness]) -> list[Surface]:
