@@ -34,6 +34,8 @@ _SHAPE_SIGMA = {
 }
 _UNKNOWN_SHAPE_SIGMA = np.array([UNKNOWN_FOCAL_SIGMA, 0.001, 0.1, 0.1, 0.2, 0.2, 0.001, 0.001])
 _SHAPE_TERMS = 8
+_FEWEST_GIMBALS = 6  # readings, for their scatter to be known
+_LEAST_GIMBAL_SCATTER_RAD = np.radians(0.2)
 _DRIFT_ALLOWANCE = 2.0  # times those sigmas, when a lens is tested: a rolling shutter, too, bends the picture
 SOLVED_FOCAL_SIGMA = 0.007
 
@@ -137,6 +139,7 @@ class _Problem:
         self.tagged_shape = np.concatenate([_shape(lens) for lens in distinct])
         self.shape_sigma = shape_sigmas[self.first_photo].ravel()
         self.pose_count = 6 * len(block.centres)
+        self.gimbal_offset, self.gimbal_scatter_rad = _gimbal_errors(block, priors)
         self.starts = np.searchsorted(block.photo, np.arange(len(block.centres) + 1))
         self.sum_by_point = _summing(block.point, len(block.points))
         self.lens_points, lens_point = np.unique(
@@ -222,7 +225,9 @@ class _Problem:
             seen = block.rotations[:, :, world_axis]
             turn = np.concatenate([-_cross_matrices(seen), np.zeros((count, 3, 3))], axis=2)
             terms.append(((seen - priors.rotations[:, :, world_axis]) / sigma, turn / sigma, weight))
-        return terms
+        # What is left of each tilt once the gimbal's offset is taken out keeps a long strip from curling.
+        miss = seen - priors.rotations[:, :, 2] - self.gimbal_offset
+        return [*terms, (miss / self.gimbal_scatter_rad, turn / self.gimbal_scatter_rad, priors.has_angles * 1.0)]
 
     def _shape_miss(self, block: Block) -> Array:
         return (np.concatenate([_shape(lens) for lens in self._lenses(block)]) - self.tagged_shape) / self.shape_sigma
@@ -306,6 +311,16 @@ class _Problem:
             centres=block.centres + poses[:, 3:],
             points=block.points - _each(inverse, normal.point_gradient + pull.reshape(-1, 3)),
         )
+
+
+def _gimbal_errors(block: Block, priors: Priors) -> tuple[Array, float]:
+    """Returns the error that all the gimbal's verticals share, in the camera's axes, and their scatter about it."""
+    miss = (block.rotations[:, :, 2] - priors.rotations[:, :, 2])[priors.has_angles]
+    if len(miss) < _FEWEST_GIMBALS:
+        return miss.mean(axis=0) if len(miss) else np.zeros(3), 1.0
+    # Between successive photos, so that a curl in the block is not taken for noise.
+    scatter_rad = np.median(norm(np.diff(miss, axis=0))) / 1.67
+    return miss.mean(axis=0), float(np.hypot(1.5 * scatter_rad, _LEAST_GIMBAL_SCATTER_RAD))
 
 
 def _shape(lens: Lens) -> Array:

@@ -19,7 +19,7 @@ import numpy as np
 
 from crackgis.arrays import Array
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.orientation.matching import Match, match_of_cameras
+from crackgis.orientation.matching import Match, levelled, match_of_cameras
 
 Pair = tuple[int, int]
 
@@ -35,9 +35,9 @@ def is_installed() -> bool:
 
 
 def save_image(folder: Path, index: int, grey: Array) -> None:
-    """Stores a reduced photo where `matches_by_colmap` will look for it."""
+    """Stores a reduced photo where `matches_by_colmap` will look for it. Plain concrete needs its contrast raised."""
     (folder / "images").mkdir(exist_ok=True)
-    (folder / "images" / f"{index}.pgm").write_bytes(cv2.imencode(".pgm", grey)[1].tobytes())
+    (folder / "images" / f"{index}.pgm").write_bytes(cv2.imencode(".pgm", levelled(grey))[1].tobytes())
 
 
 def matches_by_colmap(

@@ -29,8 +29,12 @@ class Source:
     def is_range(self) -> bool:
         return self.name in (LASER, DISTANCE)
 
+    @property
+    def is_vague(self) -> bool:
+        return self.sigma_m > _VAGUEST_WITNESS * self.metres
+
     def contradicts(self, other: "Source") -> bool:
-        if any(each.sigma_m > _VAGUEST_WITNESS * each.metres for each in (self, other)):
+        if self.is_vague or other.is_vague:
             return False
         return abs(self.metres - other.metres) > _CONFLICT_SIGMAS * float(np.hypot(self.sigma_m, other.sigma_m))
 
@@ -63,6 +67,7 @@ def chosen(fixes: Source, ranges: Sequence[Source]) -> Choice:
         return Choice(sources[:1], conflict=disputes[0])
     # Two ranges share the error of the focal length, so together they are hardly surer than one.
     used = [each for each in sources if each not in outvoted]
+    used = [each for each in used if not each.is_vague] or used
     surest_range = next((each for each in used if each.is_range), None)
     return Choice([each for each in used if each in (fixes, surest_range)], outvoted)
 

@@ -96,7 +96,10 @@ def _against_depths(matches: Matches, priors: Priors) -> set[Pair]:
     """
     links = defaultdict(list)
     for (i, j), found in matches.items():
-        length_m, shift = float(norm(priors.centres[j] - priors.centres[i])), float(norm(found.translation))
+        tagged, shift = priors.centres[j] - priors.centres[i], float(norm(found.translation))
+        # In plan where that will do, since an altitude may jump.
+        level = float(norm(np.cross(found.translation, priors.rotations[j, :, 2]))) * priors.has_angles[j]
+        length_m, shift = (float(norm(tagged[:2])), level) if level > 0.9 * shift else (float(norm(tagged)), shift)
         sigma = np.hypot(priors.sigma_m[i, 0], priors.sigma_m[j, 0]) / max(length_m, 1e-6)
         if sigma < _SAME_DEPTH and shift > _SHORTEST_BASELINE and not (priors.held[i] or priors.held[j]):
             links[i].append(((i, j), length_m / shift, sigma))

@@ -1,4 +1,4 @@
-"""Scenes that mislead a matcher, and the errors of a placement against the truth."""
+"""Scenes that mislead a matcher."""
 
 from dataclasses import replace
 

@@ -43,7 +43,7 @@ def flight_notes(oriented: Orientation, photos: Sequence[Photo], blurs_px: Mappi
             "." if all(photos[i].rtk == "fixed" for i in placed) else ", with RTK."
         )
         yield f"The scale is uncertain: {where} may be out by {200 * max(doubtful):.0f}%. {remedy}"
-    yield from (doubts := list(_orientation_notes(oriented.placement, photos)))
+    yield from (doubts := list(orientation_notes(oriented.placement, photos)))
     if oriented.frame.crs.geodetic_crs is None:
         yield "The survey is on a local grid, and has no place on a map. Name the poses' CRS with --input-crs."
     elif adrift := _without_rtk(oriented, photos):
@@ -119,7 +119,7 @@ def _astray_m(oriented: Orientation, photos: Sequence[Photo]) -> float:
     return astray_m
 
 
-def _orientation_notes(placement: Placement, photos: Sequence[Photo]) -> Iterator[str]:
+def orientation_notes(placement: Placement, photos: Sequence[Photo]) -> Iterator[str]:
     """Says which tags were found false, what was done instead, and what doubts are left."""
     findings, members = placement.findings, _groups(placement)
     aside = f" Note that {placement.no_second_opinion}." if placement.no_second_opinion else ""
