@@ -12,7 +12,7 @@ from pathlib import Path
 import crackgis
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.real_structures import score_structure  # noqa: E402
+from tests.real_structures import score_structure
 
 STRUCTURES = Path(__file__).parents[2] / "shared/data/structures"
 

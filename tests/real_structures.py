@@ -115,8 +115,13 @@ def score_structure(geopackage, folder):
             if row["n_views"]
         ]
     )
-    rings = [[face.unrolled(shapely.get_coordinates(r, include_z=True)) for r in shapely.get_rings(face.outline)] for face in faces]
-    whole = aligned([_spread_over(f, shapely.Polygon(own[0], own[1:]), step_m) for f, own in zip(faces, rings, strict=True)])
+    rings = [
+        [face.unrolled(shapely.get_coordinates(r, include_z=True)) for r in shapely.get_rings(face.outline)]
+        for face in faces
+    ]
+    whole = aligned(
+        [_spread_over(f, shapely.Polygon(own[0], own[1:]), step_m) for f, own in zip(faces, rings, strict=True)]
+    )
     return StructureScore(
         placed=len(used) / len(reference.cameras),
         orientation_deg=float(np.degrees(np.median(Rotation.from_matrix(apart).magnitude()))),

@@ -59,6 +59,11 @@ class Lens:
         centre = {"cx": (self.cx + 0.5) * x - 0.5, "cy": (self.cy + 0.5) * y - 0.5}
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, **centre)  # type: ignore[arg-type]
 
+    def reduced(self, by: float, width: int, height: int) -> "Lens":
+        """Returns the lens of a copy that is reduced so many times, and whose size was rounded to this."""
+        centre = (self.cx + 0.5) / by - 0.5, (self.cy + 0.5) / by - 0.5
+        return Lens(width, height, self.fx / by, self.fy / by, *centre, self.k1, self.k2, self.p1, self.p2, self.k3)
+
     @property
     def widest_radius(self) -> float:
         """Past this the polynomial may fold points from outside the view back into the picture."""

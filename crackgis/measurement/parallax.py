@@ -49,7 +49,7 @@ def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> 
                 continue
             line = seen.points[run]
             smooth = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8))) < _SMOOTH_PX * pixel_m
-            if repeated[run].mean() < _MOSTLY or smooth:
+            if repeated[run].mean() < _MOSTLY or (smooth and len(run) >= 2 * _STRETCH_POINTS):
                 yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
 
@@ -118,7 +118,9 @@ def without_contradicted(seen: Sighting, verdicts: Sequence[tuple[Trace, Array]]
     edges = chain_edges(kept)
     # A scrap that is left was taken for a crack only because of what it hung on.
     scrap = connected_labels(len(seen.points), edges)[edges[:, 0]]
-    lost = np.bincount(piece[seen.edges[:, 0]], minlength=len(piece)) > np.bincount(piece[edges[:, 0]], minlength=len(piece))
+    lost = np.bincount(piece[seen.edges[:, 0]], minlength=len(piece)) > np.bincount(
+        piece[edges[:, 0]], minlength=len(piece)
+    )
     edges = edges[~lost[piece[edges[:, 0]]] | (np.bincount(scrap)[scrap] >= _SCRAP_POINTS)]
     return replace(seen, edges=edges) if len(edges) else None
 

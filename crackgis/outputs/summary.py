@@ -12,6 +12,7 @@ from crackgis.segmentation.confirmation import ENOUGH_PX
 from crackgis.views.coverage import typical_mm
 
 _COUNTED = f"FROM cracks WHERE {NOT_REJECTED}"
+_FACES_LISTED, _IMAGES_LISTED = 10, 4
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,7 @@ def in_words(summary: Summary) -> str:
             "would be missed."
         )
         lines += ["", f"Found {counted(s.cracks, 'crack')}" + (f", {s.length_m:,.2f} m in all." if s.cracks else ".")]
-    for face in s.faces if s.faces[1:] else ():
-        found = f"{counted(face.cracks, 'crack'):>13}{face.length_m:10,.2f} m"
-        lines.append(f"  {face.face_id:4}{_kind(face):13}{face.area_m2:8,.1f} m2{found}")
+    lines += _face_lines(s.faces) if s.faces[1:] else []
     if s.by_severity:
         lines.append(f"By severity ({s.standard}):")
         for severity, (count, length_m) in sorted(s.by_severity.items(), reverse=True):
@@ -141,8 +140,24 @@ def in_words(summary: Summary) -> str:
     lines += [line for warning in s.warnings for line in ("", f"Note: {warning}")]
     lines += skipped_lines(s.skipped)
     lines += ["", "Open in QGIS, and review each crack before you sign:", f"  {s.output}"]
-    return "\n".join(lines + [f"  {face.image}" for face in s.faces if face.image])
+    images = [face.image for face in s.faces if face.image]
+    lines += [f"  {image}" for image in images[:_IMAGES_LISTED]]
+    if more := len(images[_IMAGES_LISTED:]):
+        lines.append(f"  and beside them, {counted(more, 'image')} of smaller faces")
+    return "\n".join(lines)
+
+
+def _face_lines(faces: list[FaceSummary]) -> list[str]:
+    """Lists the largest faces, and sums the rest in one line."""
+    listed, rest = (faces, []) if len(faces) <= _FACES_LISTED + 1 else (faces[:_FACES_LISTED], faces[_FACES_LISTED:])
+    groups = [(f"{face.face_id:4}{_kind(face)}", [face]) for face in listed]
+    groups += [(f"{len(rest)} smaller faces", rest)] * bool(rest)
+    return [
+        f"  {name:19}{sum(face.area_m2 for face in own):6,.1f} m2"
+        f"{counted(sum(face.cracks for face in own), 'crack'):>13}{sum(face.length_m for face in own):10,.2f} m"
+        for name, own in groups
+    ]
 
 
 def _kind(face: FaceSummary) -> str:
-    return face.face if face.shape == "plane" else f"round {face.face}"
+    return {"cylinder": "round ", "freeform": "uneven "}.get(face.shape, "") + face.face

@@ -9,9 +9,9 @@ import shapely
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, resample, unit
+from crackgis.geometry.frames import WGS84
 from crackgis.outputs.geopackage import read_layer
 from crackgis.outputs.stored import StoredFace, read_stored
-from crackgis.geometry.frames import WGS84
 from crackgis.simulation.solids import nearest_surface
 from crackgis.simulation.truth import MATCH_WITHIN_M, STEP_M, Matching, Truth, match_cracks
 from crackgis.simulation.visibility import Grid

@@ -41,7 +41,9 @@ def likeness(face: Face, uv: Array, cell_m: float, views: Iterable[tuple[Camera,
             if not whole.any():
                 continue
             rows, middle, along_u, along_v = (each[whole] for each in (rows, middle, along_u, along_v))
-            own = _texture(grey, middle[:, None] + _STEPS[0, :, None] * along_u[:, None] + _STEPS[1, :, None] * along_v[:, None])
+            own = _texture(
+                grey, middle[:, None] + _STEPS[0, :, None] * along_u[:, None] + _STEPS[1, :, None] * along_v[:, None]
+            )
             back = unit(camera.centre - world[rows])
             for held, theirs in zip(patches, towards, strict=True):
                 # Both ways must agree, since a line looks alike at any range when the camera moves along it.
@@ -49,7 +51,10 @@ def likeness(face: Face, uv: Array, cell_m: float, views: Iterable[tuple[Camera,
                 apart = np.einsum("ij,ij->i", back, theirs[rows]) < _LEAST_PARALLAX
                 best[rows] = np.maximum(best[rows], correlation * apart)
                 compared[rows] += apart & theirs[rows].any(axis=1)
-            area_px, worst = np.abs(along_u[:, 0] * along_v[:, 1] - along_u[:, 1] * along_v[:, 0]), quality[:, rows].argmin(axis=0)
+            area_px, worst = (
+                np.abs(along_u[:, 0] * along_v[:, 1] - along_u[:, 1] * along_v[:, 0]),
+                quality[:, rows].argmin(axis=0),
+            )
             finer = area_px > quality[worst, rows]
             place = worst[finer], rows[finer]
             patches[place], towards[place], quality[place] = own[finer], back[finer], area_px[finer]

@@ -1,33 +1,34 @@
 """A photo's depth map: matched with as few neighbours as cover it, and kept where another photo confirms it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from crackgis.arrays import Array, closed, grown, norm, opened, unit
+from crackgis.arrays import Array, closed, grown, norm, opened, shrunk, unit
 from crackgis.geometry.camera import Camera, Lens
-from crackgis.surfaces.stereo import Grain, StereoPair
+from crackgis.surfaces.pictures import Posed
+from crackgis.surfaces.stereo import FAIR_CORRELATION, GOOD_CORRELATION, StereoPair, grain_of
 
 SAME_RANGE = 0.012  # two ranges that differ by less than this share are of one surface
 _MAP_SIDE_PX = 220
 _MOST_NEIGHBOURS = 4
 _MOST_PLANES = 3
 _FEWEST_ON_PLANE = 12
-_FAIR_CORRELATION, _GOOD_CORRELATION = 0.55, 0.7
 _NEAR_PLANE_BONUS = 0.12  # where texture repeats, the tie points know which repeat is the true one
 _PLAIN_LEVELS = 0.55
 _WORTH_A_SEARCH = 0.007  # of the picture
 _WORTH_AFTER_TRIES = np.array([1, 0.8, 0.15, 0.05, 0], np.float32)
 _LEAST_PARALLAX_RAD, _FULL_PARALLAX_RAD, _MOST_PARALLAX_RAD = np.radians([2.5, 9, 50])
 _SMALLEST_PATCH_PX = 24
+_RIM_PX = 3  # of a depth map, which no window can be laid on
 _NEARLY_ALL = 0.9
 _MOST_STRETCH = 2.5  # between a plane's widths in two photos
 _BEYOND_THE_TIES = 0.55, 2.0  # the shares of their ranges between which a surface is looked for
-
-Neighbour = tuple[Camera, Callable[[], Grain]]  # with a way to load it
+_FEATURELESS = 0.002  # of a picture
+_HALVED_FROM_PX = 450
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,14 @@ class DepthMap:
         """Returns the (N, 3) world positions of the pixels that have a range."""
         known = np.isfinite(self.range_m)
         return self.camera.centre + self.rays()[known] * self.range_m[known][:, None].astype(np.float32)
+
+    def on_grid_of(self, other: "DepthMap") -> "DepthMap":
+        """Returns this map on the grid of another of the same photo."""
+        rows, columns = (
+            (np.arange(new) * old) // new for old, new in zip(self.plain.shape, other.plain.shape, strict=True)
+        )
+        grids = self.range_m, self.plain, self.unmatched, self.sky
+        return DepthMap(other.camera, *(grid[np.ix_(rows, columns)] for grid in grids))
 
     def look_at(self, world: Array) -> tuple[tuple[Array, Array], Array, Array]:
         """Returns each point's row and column, whether it is in the picture, and the map's range over its own."""
@@ -73,55 +82,75 @@ def _rays_in_camera(lens: Lens) -> Array:
     return unit(np.column_stack([ideal, np.ones(len(ideal))])).reshape(lens.height, lens.width, 3).astype(np.float32)
 
 
-def depth_map(own: Grain, sky: Array, ties: Array, neighbours: Sequence[Neighbour]) -> DepthMap:
-    """Matches a photo, given its sky and the (N, 3) tie points that it shows."""
-    camera = map_camera(own.camera)
-    rays = rays_of(camera)
-    plain = cv2.resize(own.contrast, (camera.lens.width, camera.lens.height)) < _PLAIN_LEVELS
-    sky = _sky(cv2.resize(sky.view(np.uint8), plain.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0, plain)
-    best = _Best(~plain & ~sky)
-    planes = [(plane, _Sprinkle.of(camera, points)) for plane, points in _planes(camera.centre, ties)]
-    one_plane = bool(planes) and len(planes[0][1].rows) > _NEARLY_ALL * len(ties)
-    rough_m = _rough_ranges(camera, ties)
-    prospects = [_prospect(camera, rays, rough_m, other) for other, _ in neighbours]
-    nearest, farthest = (camera.centre + share * (ties - camera.centre) for share in _BEYOND_THE_TIES)
-
+def depth_map(own: Posed, ties: Array, neighbours: Sequence[Posed]) -> DepthMap:
+    """Matches a photo, given the (N, 3) tie points that it shows."""
+    search = _Search(own, ties)
+    rough_m = _rough_ranges(search.camera, ties)
+    prospects = [_prospect(search.camera, search.rays, rough_m, other.camera) for other in neighbours]
     for _ in range(min(_MOST_NEIGHBOURS, len(neighbours))):
         # What two neighbours have failed on is mostly moving or very far off, and is seldom worth a third.
-        need = (best.unsolved() * _WORTH_AFTER_TRIES[best.tries])[4::8, 4::8]
+        need = (search.unsolved() * _WORTH_AFTER_TRIES[search.tries])[4::8, 4::8]
         gains = [float((prospect * need).mean()) for prospect in prospects]
         if gains[k := int(np.argmax(gains))] < _WORTH_A_SEARCH:
             break
-        pair = StereoPair(own, neighbours[k][1](), rays)
-        shared = pair.usable & (cv2.resize(prospects[k], plain.shape[::-1]) > 0)
-        prospects[k], compared = 0 * prospects[k], np.zeros_like(shared)
-        for number, (plane, points) in enumerate(planes):
-            wanted = best.unsolved() & shared
-            if 1 / _MOST_STRETCH < pair.stretch(plane) < _MOST_STRETCH and (one_plane or points.mostly_in(wanted)):
-                wanted = wanted if one_plane else points.around(wanted)
-                if wanted.any() and not (one_plane and number):
-                    compared |= best.offer(*pair.near_plane(plane, wanted), _NEAR_PLANE_BONUS)
-        wanted = opened(best.unsolved() & (compared if one_plane and compared.any() else shared), 2)
-        if wanted.mean() > _WORTH_A_SEARCH / 2:
-            compared |= best.offer(*pair.at_any_range(nearest, farthest, wanted), 0.0)
-        best.tries += compared
-    range_m = np.where(sky, np.nan, best.range_m).astype(np.float16)
-    return DepthMap(camera, range_m, plain, (best.tries > 0) & best.textured & np.isnan(range_m), sky)
+        search.match(neighbours[k], cv2.resize(prospects[k], search.plain.shape[::-1]) > 0)
+        prospects[k] = 0 * prospects[k]
+    return search.result()
 
 
-class _Best:
-    """The best match so far for each pixel."""
+class _Search:
+    """The best match so far for each pixel of one photo's depth map."""
 
-    def __init__(self, textured: Array) -> None:
-        self.textured, self.tries = textured, np.zeros(textured.shape, np.int8)
-        self.range_m, self.merit = np.full(textured.shape, np.nan, np.float32), np.zeros(textured.shape, np.float32)
+    def __init__(self, own: Posed, ties: Array) -> None:
+        self.own, self.ties, self.camera = own, ties, map_camera(own.camera)
+        self.rays, size = rays_of(self.camera), (self.camera.lens.width, self.camera.lens.height)
+        self.planes = [(plane, _Sprinkle.of(self.camera, on)) for plane, on in _planes(self.camera.centre, ties)]
+        self.one_plane = bool(self.planes) and len(self.planes[0][1].rows) > _NEARLY_ALL * len(ties)
+        # A large picture of one plane is first matched at half size, which mostly leaves nothing to do.
+        self.halved = self.one_plane and max(own.picture.size) >= _HALVED_FROM_PX
+        self.grains = {self.halved: grain_of(own, self.halved)}
+        self.plain = cv2.resize(self.grains[self.halved].contrast, size) < _PLAIN_LEVELS
+        self.sky = _sky(own.picture.sky_coloured(size), self.plain)
+        self.textured = ~self.plain & ~self.sky
+        self.range_m, self.merit = np.full(size[::-1], np.nan, np.float32), np.zeros(size[::-1], np.float32)
+        self.tries = np.zeros(size[::-1], np.int8)
 
     def unsolved(self) -> Array:
-        return opened(self.textured & (self.merit < _GOOD_CORRELATION))
+        flags = np.zeros_like(self.textured)
+        inner = np.s_[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX]
+        flags[inner] = self.textured[inner] & (self.merit[inner] < GOOD_CORRELATION)
+        return opened(flags)
 
-    def offer(self, range_m: Array, correlation: Array, bonus: float) -> Array:
+    def match(self, other: Posed, shared: Array) -> None:
+        """Searches the pixels that a neighbour should show: near the tie points' planes, and then at any range."""
+        pair = self._pair(other, self.halved)
+        shared, compared = shared & pair.usable, np.zeros_like(shared)
+        for plane, points in self.planes[: 1 if self.one_plane else None]:
+            wanted = self.unsolved() & shared
+            wanted = wanted if self.one_plane else points.around(wanted)
+            if wanted.any() and 1 / _MOST_STRETCH < pair.stretch(plane) < _MOST_STRETCH:
+                compared |= self._offer(*pair.near_plane(plane, wanted), _NEAR_PLANE_BONUS)
+        wanted = opened(self.unsolved() & (compared if self.one_plane and compared.any() else shared), 2)
+        if wanted.mean() > _WORTH_A_SEARCH / 2:
+            pair, centre = self._pair(other, False) if self.halved else pair, self.camera.centre
+            nearest, farthest = (centre + share * (self.ties - centre) for share in _BEYOND_THE_TIES)
+            compared |= self._offer(*pair.at_any_range(nearest, farthest, wanted), 0.0)
+        self.tries += compared
+
+    def result(self) -> DepthMap:
+        range_m = np.where(self.sky, np.nan, self.range_m).astype(np.float16)
+        unmatched = (self.tries > 0) & self.textured & np.isnan(range_m)
+        whole = DepthMap(self.camera, range_m, self.plain, unmatched, self.sky)
+        return _halved(whole) if self.one_plane and not self.sky.any() and _featureless(whole) else whole
+
+    def _pair(self, other: Posed, halved: bool) -> StereoPair:
+        if halved not in self.grains:
+            self.grains[halved] = grain_of(self.own, halved)
+        return StereoPair(self.grains[halved], grain_of(other, halved), self.rays)
+
+    def _offer(self, range_m: Array, correlation: Array, bonus: float) -> Array:
         """Takes the matches that are better, and returns the pixels that were compared."""
-        better = _in_patches(range_m, correlation > _FAIR_CORRELATION) & (correlation + bonus > self.merit)
+        better = _in_patches(range_m, correlation > FAIR_CORRELATION) & (correlation + bonus > self.merit)
         np.copyto(self.range_m, range_m, where=better)
         np.copyto(self.merit, correlation + bonus, where=better)
         return np.isfinite(correlation)
@@ -140,21 +169,37 @@ class _Sprinkle:
         columns, rows = np.nan_to_num(camera.project(points)).round().clip(0, last).astype(int).T
         return cls(rows, columns)
 
-    def mostly_in(self, flags: Array) -> bool:
-        return bool(flags[self.rows, self.columns].sum() >= max(5, 0.15 * len(self.rows)))
-
     def around(self, flags: Array) -> Array:
-        """Returns the flags that are near one of the points that lie among them."""
+        """Returns the flags that are near the points among them, or none if few points are."""
         near, on = np.zeros_like(flags), flags[self.rows, self.columns]
+        if on.sum() < max(5, 0.15 * len(on)):
+            return near
         near[self.rows[on], self.columns[on]] = True
         return flags & grown(near, max(flags.shape) // 10)
 
 
 def _sky(sky_coloured: Array, plain: Array) -> Array:
     """Takes the sky to be what has its colour and no texture, with the gaps that twigs and railings part from that."""
+    if not (sky_coloured & plain).any():
+        return np.zeros_like(plain)
     piece = cv2.connectedComponents(closed(sky_coloured).view(np.uint8))[1]
     plain_px = np.bincount(piece[sky_coloured & plain], minlength=piece.max() + 1)
     return sky_coloured & (plain_px > np.maximum(0.1 * np.bincount(piece.ravel()), 10))[piece]
+
+
+def _featureless(depth: DepthMap) -> bool:
+    """Says whether a map shows one smooth surface, with no step, edge or gap in it."""
+    range_m = depth.range_m.astype(np.float32)
+    steps = [np.abs(r[4:] + r[:-4] - 2 * r[2:-2]) > SAME_RANGE * r[2:-2] for r in (range_m, range_m.T)]
+    return max(*(step.mean() for step in steps), opened(depth.unmatched, 2).mean()) < _FEATURELESS
+
+
+def _halved(depth: DepthMap) -> DepthMap:
+    """Halves a map that needs no finer grid, which spares every later step three quarters of its work."""
+    rows, columns = (side // 2 for side in depth.range_m.shape)
+    range_m = shrunk(depth.range_m.astype(np.float32), 2).astype(np.float16)
+    flags = (each[: 2 * rows : 2, : 2 * columns : 2].copy() for each in (depth.plain, depth.unmatched, depth.sky))
+    return DepthMap(replace(depth.camera, lens=depth.camera.lens.reduced(2, columns, rows)), range_m, *flags)
 
 
 def confirmed(own: DepthMap, others: Sequence[DepthMap]) -> DepthMap:

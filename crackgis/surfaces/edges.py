@@ -38,7 +38,7 @@ class EdgeFinder:
                 continue
             camera, grey = self._picture(k)
             pixels = camera.project(world[shown].reshape(-1, 3))
-            whole = (camera.inset_px(pixels) > 0).reshape(-1, len(_OFFSETS)).all(axis=1)
+            whole = camera.inset_px(pixels).reshape(-1, len(_OFFSETS)).min(axis=1) > 0
             levels = remap(grey, np.nan_to_num(pixels).reshape(-1, len(_OFFSETS), 2))
             # The root keeps one photo with the sky behind the edge from outvoting the rest.
             change[shown] += np.sqrt(np.abs(levels[:, 2:] - levels[:, :-2])) * whole[:, None]
@@ -54,7 +54,8 @@ class EdgeFinder:
         if k not in self.pictures:
             if len(self.pictures) > 40:
                 self.pictures.clear()
-            self.pictures[k] = self.witnesses[k].camera, self.witnesses[k].picture.grey().astype(np.float32)
+            photo = self.witnesses[k].photo
+            self.pictures[k] = photo.camera, photo.picture.grey().astype(np.float32)
         return self.pictures[k]
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from crackgis.arrays import Array, closed, grown, norm, opened
-from crackgis.surfaces.consistency import likeness
-from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
 from crackgis.geometry.face import Face
+from crackgis.surfaces.consistency import likeness
 from crackgis.surfaces.depth import SAME_RANGE, DepthMap
-from crackgis.surfaces.pictures import Reduced
+from crackgis.surfaces.pictures import Posed
 from crackgis.surfaces.segments import Segment
+from crackgis.surfaces.surface import OFF_FACE
 
 NARROWEST_M = 0.07  # below a kerb's 10 cm by what its edges may lose; railings and cables are narrower still
 _NARROWEST_SURFELS = 2.5
@@ -38,14 +38,9 @@ class Witness:
     """A photo that shows part of a face."""
 
     depth: DepthMap
-    picture: Reduced
+    photo: Posed
     built: Array | None  # the structure filter's flags
     share: float  # of its depth map that is on the face
-
-    @property
-    def camera(self) -> Camera:
-        """Its camera in the picture's pixels."""
-        return replace(self.depth.camera, lens=self.depth.camera.lens.resized(*self.picture.size))
 
 
 @dataclass(frozen=True)
@@ -83,7 +78,10 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
     uv, sizes_m = segment.uv, segment.surfels.size_m
     footprint_m = segment.range_m * max((each.depth.camera.lens.field for each in witnesses), default=0)
     # A narrow face is carried on mostly along its length.
-    margin_m = np.clip(1.5 * np.ptp(uv, axis=0), _LEAST_FRINGE * footprint_m, _FRINGE * footprint_m) * (not face.freeform) + 4 * size_m
+    margin_m = (
+        np.clip(1.5 * np.ptp(uv, axis=0), _LEAST_FRINGE * footprint_m, _FRINGE * footprint_m) * (not face.freeform)
+        + 4 * size_m
+    )
     limits = np.array([uv.min(axis=0) - margin_m, uv.max(axis=0) + margin_m])
     if face.radius_m is not None:  # it runs a little past its cut on both sides, so that the cut is no edge
         around = np.array([2 * np.pi * abs(face.radius_m), 0])
@@ -114,7 +112,7 @@ def without_overlap(extent: Extent, larger: Sequence[Extent]) -> Extent:
     flags = extent.flags.copy()
     for other in larger:
         local = other.face.to_face(world)
-        rows = np.flatnonzero(np.abs(local[:, 2]) < SAME_RANGE * extent.segment.range_m)
+        rows = np.flatnonzero(np.abs(local[:, 2]) < OFF_FACE * extent.segment.range_m)
         rows = rows[other.cells.look_up(other.flags, local[rows, :2])]
         alike = np.einsum("ij,ij->i", other.face.outward(local[rows, :2]), normals[rows]) > _SAME_WAY
         flags[*places[rows[alike]].T] = False
@@ -143,7 +141,9 @@ def _hull(flags: Array) -> Array:
     return canvas > 0
 
 
-def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]) -> tuple[_Votes, list[Array]]:
+def _votes(
+    face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]
+) -> tuple[_Votes, list[Array]]:
     """Also returns, for each photo, the flat indices of the cells that it may show and has no depth for."""
     undecided = [np.empty(0, int)] * len(witnesses)
     counts = np.zeros((8, *cells.shape), np.int16)
@@ -192,7 +192,7 @@ def _consistent(face: Face, cells: Cells, known: Array, votes: _Votes, shown: It
     number = (np.cumsum(open_cells) - 1) * open_cells.ravel() - ~open_cells.ravel()
     rows = ((witness, number[own][number[own] >= 0]) for witness, own in shown)
     score = np.zeros(known.shape, np.float32)
-    pictures = ((witness.camera, witness.picture.grey(), own) for witness, own in rows if len(own) >= 3)
+    pictures = ((witness.photo.camera, witness.photo.picture.grey(), own) for witness, own in rows if len(own) >= 3)
     score[open_cells] = likeness(face, cells.centres_uv(open_cells), cells.size_m, pictures)
     nearby = cv2.blur(score, (3, 3)) / (cv2.blur(open_cells.astype(np.float32), (3, 3)) + 1e-6)
     return _joined_to(known, open_cells & (score > _ALIKE_ALONE) & (nearby > _ALIKE_NEARBY))
@@ -205,7 +205,7 @@ def _joined_to(known: Array, added: Array) -> Array:
 
 def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
     """Says which places, given as shares of the picture's height and width, have the colour of those flagged."""
-    colours = witness.picture.colours_at(places)
+    colours = witness.photo.picture.colours_at(places)
     change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
     built = True if witness.built is None else witness.built[*(places * witness.built.shape).astype(int).T]
     return (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE) & built
@@ -215,7 +215,9 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     """Chooses the cells to add: the fringe that one photo shows, plain patches within the face, and small holes."""
     seen_through = votes.through > votes.agree
     measured = votes.agree + votes.through + votes.hidden > 0
-    differs = ~known & (seen_through | (votes.hidden > votes.agree) | (votes.unmatched >= 2) | (votes.unlike > votes.alike))
+    differs = ~known & (
+        seen_through | (votes.hidden > votes.agree) | (votes.unmatched >= 2) | (votes.unlike > votes.alike)
+    )
     # What only one photo shows follows the nearest spot that could be judged, so an edge runs straight on.
     refuted = opened(differs) | (differs & measured)
     nearest = ndimage.distance_transform_edt(~(known | refuted), return_distances=False, return_indices=True)
@@ -236,7 +238,9 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     broad = opened(known | added)
     painted = (share(plain) > 0.5) & (share(ndimage.binary_fill_holes(closed(broad))) > 0.5)
     # Something thin in front may have kept a small patch from matching.
-    small = (sizes < (_SMALL_HOLE * footprint_cells) ** 2) & (share(votes.hidden <= votes.agree + votes.unmatched) > 0.5)
+    small = (sizes < (_SMALL_HOLE * footprint_cells) ** 2) & (
+        share(votes.hidden <= votes.agree + votes.unmatched) > 0.5
+    )
     fillable = (share(seen_through) < 0.1) & (painted | small)
     fillable[[0, gap[0, 0], gap[-1, -1]]] = False
     added |= fillable[gap]

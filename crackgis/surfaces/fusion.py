@@ -100,7 +100,7 @@ class Surfels:
     @cached_property
     def links(self) -> sparse.csr_array:
         """The symmetric graph of surfels that touch."""
-        distance_m, near = self.tree.query(self.points, list(range(2, _LINKS + 2)), workers=-1)
+        distance_m, near = self.tree.query(self.points, list(range(2, _LINKS + 2)))
         touching = distance_m < _LONGEST_LINK * self.size_m[:, None]
         starts = np.concatenate([[0], np.cumsum(touching.sum(axis=1))])
         one_way = sparse.csr_array((np.ones(starts[-1], bool), near[touching], starts), (len(self),) * 2)

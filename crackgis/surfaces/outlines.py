@@ -56,7 +56,9 @@ def touching(reaches: Sequence[Reach]) -> list[list[int]]:
 def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Witness]) -> list[shapely.Polygon]:
     """Returns the outline of each piece, in the face's coordinates."""
     face, cell_m = extent.face, extent.cells.size_m
-    finder, shells, holes = EdgeFinder(face, cell_m, witnesses), [], []
+    finder = EdgeFinder(face, cell_m, witnesses)
+    shells: list[shapely.Geometry] = []
+    holes: list[shapely.Geometry] = []
     for ring, is_hole in _rings(extent):
         corner, ring = _onto_corners(face, ring, cell_m, neighbours)
         vertices = _joined(list(_sides(ring, corner, cell_m, None if face.freeform else finder)), cell_m)

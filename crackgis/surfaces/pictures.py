@@ -23,29 +23,33 @@ class Reduced:
     size: tuple[int, int]
     reduction: float  # full-size pixels to one of these
 
-    def grey(self) -> Array:
-        return simplejpeg.decode_jpeg(self.jpeg, "GRAY")[..., 0]
+    def grey(self, halved: bool = False) -> Array:
+        return self._decoded("GRAY", 2 if halved else 1)[..., 0]
 
-    def sky_coloured(self) -> Array:
-        """Flags, at half size, what is as blue as a clear sky, or as bright as a clouded one."""
-        half = simplejpeg.decode_jpeg(self.jpeg, min_height=self.size[1] // 2, min_width=self.size[0] // 2)
-        red, green, blue = (channel.astype(np.int16) for channel in cv2.split(half))
-        return ((blue > _SKY_LEVEL) & (blue + 10 > red)) | ((blue > red + _SKY_BLUE_LEVELS) & (green > red + _SKY_GREEN_LEVELS))
-
-    def rgb(self) -> Array:
-        return simplejpeg.decode_jpeg(self.jpeg)
+    def sky_coloured(self, size: tuple[int, int]) -> Array:
+        """Flags, on a grid of this width and height, what is as blue as a clear sky or as bright as a clouded one."""
+        rgb = cv2.resize(self._decoded("RGB", 2), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        red, green, blue = (channel.astype(np.int16) for channel in cv2.split(rgb))
+        clear = (blue > red + _SKY_BLUE_LEVELS) & (green > red + _SKY_GREEN_LEVELS)
+        return clear | ((blue > _SKY_LEVEL) & (blue + 10 > red))
 
     def colours_at(self, places: Array) -> Array:
         """Returns the (N, 3) local mean colour at places given as shares of the height and the width."""
-        small = cv2.blur(simplejpeg.decode_jpeg(self.jpeg, min_factor=8, min_height=1, min_width=1), (3, 3))
+        small = cv2.blur(self._decoded("RGB", 8), (3, 3))
         return small[*(places * self.size[::-1] / 8).astype(int).T].astype(np.float32)
 
-    def camera(self, full_size: Camera) -> Camera:
-        """Returns the photo's camera in these pixels."""
-        lens, by = full_size.lens, self.reduction
-        centre = (lens.cx + 0.5) / by - 0.5, (lens.cy + 0.5) / by - 0.5
-        distortion = lens.k1, lens.k2, lens.p1, lens.p2, lens.k3
-        return replace(full_size, lens=Lens(*self.size, lens.fx / by, lens.fy / by, *centre, *distortion))
+    def posed(self, full_size: Camera) -> "Posed":
+        return Posed(self, replace(full_size, lens=full_size.lens.reduced(self.reduction, *self.size)))
+
+    def _decoded(self, colours: str, reduction: int) -> Array:
+        width, height = (-(-side // reduction) for side in self.size)
+        return simplejpeg.decode_jpeg(self.jpeg, colours, min_height=height, min_width=width)
+
+
+@dataclass(frozen=True)
+class Posed:
+    picture: Reduced
+    camera: Camera  # in the picture's own pixels
 
 
 def reduced_copy(rgb: Array, reduction: int, lens: Lens) -> Reduced:

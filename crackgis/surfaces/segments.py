@@ -105,7 +105,9 @@ def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
     elif scatter(face) > 1.6 * _SMOOTH and np.std(face.to_face(some.points)[:, :2], axis=0).min() > 5 * surfel_m:
         face = with_fine_relief(face, points, 2.5 * surfel_m, 1)
     if face.relief_step_m < range_m / 10 and face.radius_m is None:
-        slopes = np.column_stack([along @ face.axes[2] for along in replace(face, freeform=True).tangents(face.to_face(some.points)[:, :2])])
+        slopes = np.column_stack(
+            [along @ face.axes[2] for along in replace(face, freeform=True).tangents(face.to_face(some.points)[:, :2])]
+        )
         face = replace(face, freeform=bool(np.median(norm(slopes)) > _FREEFORM_SLOPE))
     return Segment(face, surfels)
 

@@ -5,14 +5,16 @@ the direction of flight. The neighbour is also sheared until a chosen plane has 
 then looks alike in both however slanted it is, and needs only a short search.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from crackgis.arrays import Array, norm, remap, unit
 from crackgis.geometry.camera import Camera
+from crackgis.surfaces.pictures import Posed
 
+FAIR_CORRELATION, GOOD_CORRELATION = 0.55, 0.7
 _SHORT_SEARCH = 16  # disparities
 _WIDEST_RAD = np.radians(68)  # from square to the baseline; past it there is too little parallax
 _NODE_PX = 8  # the resampling is exact at nodes this far apart
@@ -30,9 +32,11 @@ class Grain:
     contrast: Array  # float32 grey levels, before it was evened
 
 
-def grain_of(grey: Array, camera: Camera) -> Grain:
+def grain_of(photo: Posed, halved: bool) -> Grain:
     """Evens out the contrast, or one strong edge would speak for all the surface near it."""
-    detail = grey.astype(np.float32)
+    camera, detail = photo.camera, photo.picture.grey(halved).astype(np.float32)
+    if halved:
+        camera = replace(camera, lens=camera.lens.reduced(2, *detail.shape[::-1]))
     detail -= cv2.blur(detail, (5, 5))
     contrast = cv2.blur(np.abs(detail), (5, 5))
     levels = cv2.convertScaleAbs(cv2.divide(detail, contrast + _NOISE_LEVELS), alpha=28, beta=128)
@@ -77,26 +81,33 @@ class StereoPair:
         """
         corner, left, right = self._rectified(plane, -_SHORT_SEARCH // 2, _SHORT_SEARCH, wanted)
         disparity, found = _searched(left, right, -_SHORT_SEARCH // 2, _SHORT_SEARCH)
-        return self._ranges(plane, corner, *_refined(left, right, disparity, found))
+        return self._ranges(plane, corner, *_judged(left, right, disparity, found))
 
     def at_any_range(self, nearest: Array, farthest: Array, wanted: Array) -> tuple[Array, Array]:
         """Does the same from a search at half size between two sets of points, and a short one round its answer."""
         plane = self.axes[2] / np.median((farthest - self.own.camera.centre) @ self.axes[2])
-        least, most = np.quantile(self._disparities(plane, farthest), 0.01), np.quantile(self._disparities(plane, nearest), 0.99)
+        least, most = (
+            np.quantile(self._disparities(plane, farthest), 0.01),
+            np.quantile(self._disparities(plane, nearest), 0.99),
+        )
         least = 2 * int(max(least, -_MOST_DISPARITIES) // 2)
         count = int(np.clip(32 * np.ceil((most - least) / 32), 32, _MOST_DISPARITIES))
         corner, left, right = self._rectified(plane, least, count, wanted)
         rough, found = _searched(_halved(left), _halved(right), least // 2, count // 2, speckle_px=20)
         if not found.any():
-            return self._ranges(plane, corner, *_refined(left, right, np.zeros(left.shape, np.float32), left == 255))
+            return self._ranges(plane, corner, *_judged(left, right, np.zeros(left.shape, np.float32), left == 255))
         # Where it found nothing, the nearest answer is the best guess.
-        nearest_found = cv2.distanceTransformWithLabels((~found).view(np.uint8), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+        nearest_found = cv2.distanceTransformWithLabels(
+            (~found).view(np.uint8), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL
+        )[1]
         rough = cv2.medianBlur(rough[found][nearest_found - 1], 5)
         guess = cv2.resize(2 * cv2.blur(rough, (3, 3)), left.shape[::-1])
-        own = np.s_[:, max(least + count - _SHORT_SEARCH, 0) // 2 * 2 : left.shape[1] + min(least + _SHORT_SEARCH, 0) // 2 * 2]
+        own = np.s_[
+            :, max(least + count - _SHORT_SEARCH, 0) // 2 * 2 : left.shape[1] + min(least + _SHORT_SEARCH, 0) // 2 * 2
+        ]
         warped = _shifted(right, guess)
         rest, found = _searched(left[own], warped[own], -_SHORT_SEARCH // 2, _SHORT_SEARCH)
-        rest, correlation = _refined(left[own], warped[own], rest, found)
+        rest, correlation = _judged(left[own], warped[own], rest, found)
         disparity = rest + _shifted(_halved(guess[own]), rest / 2)
         return self._ranges(plane, corner + (own[1].start * self.step_rad, 0), disparity, correlation)
 
@@ -148,14 +159,16 @@ class StereoPair:
 def _searched(left: Array, right: Array, least: int, count: int, speckle_px: int = 0) -> tuple[Array, Array]:
     """Returns the disparity of each pixel on the left by semi-global matching, and whether one was found."""
     smoothness = 300, 2400  # the costs of a step of one pixel, and of any more
-    matcher = cv2.StereoSGBM.create(least, count, 5, *smoothness, 1, 63, 5, speckle_px, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
+    matcher = cv2.StereoSGBM.create(
+        least, count, 5, *smoothness, 1, 63, 5, speckle_px, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY
+    )
     sixteenths = matcher.compute(left, right)
     found = sixteenths >= 16 * least
     return (sixteenths * found) * np.float32(1 / 16), found
 
 
-def _refined(left: Array, right: Array, disparity: Array, found: Array) -> tuple[Array, Array]:
-    """Returns, at half size, the disparity to a fraction of a pixel and the correlation along the rows there."""
+def _judged(left: Array, right: Array, disparity: Array, found: Array) -> tuple[Array, Array]:
+    """Returns, at half size, the disparity and the correlation along the rows there."""
     # An edge that runs along the rows looks alike at any range, so only change along them is evidence.
     moved = _shifted(right, disparity)
     ours, theirs = (cv2.Sobel(levels, cv2.CV_32F, 1, 0, ksize=1, scale=0.5) for levels in (left, moved))
@@ -165,12 +178,13 @@ def _refined(left: Array, right: Array, disparity: Array, found: Array) -> tuple
 
     own_energy = local_mean(ours, ours) + 1
     correlation = local_mean(ours, theirs) / np.sqrt(own_energy * (local_mean(theirs, theirs) + 1))
-    # The matcher favours whole pixels. One Gauss-Newton step removes that.
-    step = local_mean(cv2.subtract(moved, left, dtype=cv2.CV_32F), ours + theirs) / (2.6 * own_energy)
     corner, mean = disparity[::2, ::2], _halved(disparity)
     correlation[~found[::2, ::2]] = 0
-    correlation[cv2.erode(cv2.min(left, moved), np.ones((4, 4), np.uint8), anchor=(1, 1))[::2, ::2] == 0] = np.nan
-    return np.where(np.abs(mean - corner) < 0.5, mean, corner) + step.clip(-0.5, 0.5), correlation
+    # Where the window hangs over the edge of either picture, a poor match says nothing.
+    inside = cv2.erode(cv2.min(left, moved), np.ones((4, 4), np.uint8), anchor=(1, 1))[::2, ::2]
+    well_inside = cv2.erode(inside, np.ones((len(_WINDOW),) * 2, np.uint8))
+    correlation[(inside == 0) | ((well_inside == 0) & (correlation < GOOD_CORRELATION))] = np.nan
+    return np.where(np.abs(mean - corner) < 0.5, mean, corner), correlation
 
 
 def _halved(image: Array) -> Array:
@@ -180,4 +194,6 @@ def _halved(image: Array) -> Array:
 def _shifted(image: Array, disparity: Array) -> Array:
     rows, columns = disparity.shape
     y = np.arange(rows, dtype=np.float32)[:, None].repeat(columns, axis=1)
-    return cv2.remap(image, np.arange(columns, dtype=np.float32) - disparity, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return cv2.remap(
+        image, np.arange(columns, dtype=np.float32) - disparity, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    )

@@ -8,8 +8,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, clusters, norm
-from crackgis.surfaces.depth import SAME_RANGE, DepthMap
 from crackgis.geometry.cells import STEEPEST_COSINE
+from crackgis.surfaces.depth import SAME_RANGE, DepthMap
 from crackgis.surfaces.fitting import thinned
 from crackgis.surfaces.fusion import Surfels
 from crackgis.surfaces.segments import Segment
@@ -82,9 +82,19 @@ class Probes:
 
         useful &= range_m < _BEHIND * subject_m
         glimpsed, squarely = count(owner[useful]), count(owner[useful & (central | (cosine > _SQUARE_ON))])
-        aimed = np.where(squarely >= np.maximum(_FEWEST_SAMPLES, glimpsed / 4), 1, _GLIMPSE * (glimpsed >= _FEWEST_SAMPLES))
+        aimed = np.where(
+            squarely >= np.maximum(_FEWEST_SAMPLES, glimpsed / 4), 1, _GLIMPSE * (glimpsed >= _FEWEST_SAMPLES)
+        )
         confirmed = count(probed[np.abs(ratio - 1) < SAME_RANGE])
-        return Showing(segments, aimed, count(owner), count(owner[is_built]), confirmed, count(probed[through]), count(probed[inside & depth.unmatched[pixel]]))
+        return Showing(
+            segments,
+            aimed,
+            count(owner),
+            count(owner[is_built]),
+            confirmed,
+            count(probed[through]),
+            count(probed[inside & depth.unmatched[pixel]]),
+        )
 
 
 @dataclass
@@ -101,12 +111,22 @@ def subjects(segments: Sequence[Segment], showings: Mapping[int, Showing]) -> Su
     aimed, shown, samples, built, confirmed, seen_through, unmatched = totals = np.zeros((7, len(segments)))
     for each in showings.values():
         plainly = each.samples >= _FEWEST_SAMPLES
-        totals[:, each.segments] += [each.aimed, plainly, each.samples, each.built, each.confirmed, each.seen_through, each.unmatched]
+        totals[:, each.segments] += [
+            each.aimed,
+            plainly,
+            each.samples,
+            each.built,
+            each.confirmed,
+            each.seen_through,
+            each.unmatched,
+        ]
     wanted = (aimed >= np.minimum(2, shown / 2)) & (aimed > 0) & (built >= _LEAST_BUILT * samples)
     # Twigs and railings can line up into a sheet, but the photos see through it.
     wanted &= seen_through < _MOST_SEEN_THROUGH * confirmed
     # A bush or a creeper fits no shape either, but unlike a carving it looks different from each side.
-    wanted &= ~np.array([each.face.freeform for each in segments]) | ((unmatched < _MOST_UNMATCHED * confirmed) & (aimed >= 2))
+    wanted &= ~np.array([each.face.freeform for each in segments]) | (
+        (unmatched < _MOST_UNMATCHED * confirmed) & (aimed >= 2)
+    )
     points = [each.surfels.points[thinned(len(each.surfels), 2000)] for each in segments]
     level = [i for i in np.flatnonzero(wanted).tolist() if segments[i].face.kind != "wall"]
     decks = [i for i in level if segments[i].face.kind == "deck" and _plan_size_m(points[i])[0] > _VEHICLE_WIDTH_M[0]]
@@ -152,7 +172,8 @@ def _vehicles_on(deck: Segment, deck_points: Array, points: Sequence[Array]) -> 
     near = near[(rise_m > low_m / 3) & (rise_m < high_m)]
     if not len(near):
         return set()
-    every, source = np.concatenate([points[i] for i in near]), np.repeat(near, [len(points[i]) for i in near])
+    parts = [points[i] for i in near.tolist()]
+    every, source = np.concatenate(parts), np.repeat(near, list(map(len, parts)))
     thing, found = clusters(every, 0.3), set()
     for label in np.unique(thing):
         own = every[thing == label]

@@ -165,7 +165,17 @@ def plan_views(
         aim, shows = (cv2.GaussianBlur(c * clear, (0, 0), 2) + 1e-6 for c in (target[window], colour))
         gain = np.clip(aim / shows, 0.4, 2.5).astype(np.float32)
         views[i] = View(
-            placed[i].camera, window, own, own_cost, own_gsd_mm, search, paint, gain, central_mm, clearances[i], looks[i].softness
+            placed[i].camera,
+            window,
+            own,
+            own_cost,
+            own_gsd_mm,
+            search,
+            paint,
+            gain,
+            central_mm,
+            clearances[i],
+            looks[i].softness,
         )
     n_views = np.where(twice, 2, searched)
     return ViewPlan(surface, cells, wanted, views, gsd_mm[0], n_views, best[0])

@@ -42,10 +42,12 @@ def twig(height_m):
 
 
 def length_near(output, truth, line):
-    """Of the reported lines, in plan, that are on no true crack and near this one."""
+    """Of the reported lines, in plan, that are near this one and on no crack or joint of the deck."""
     rows = read_layer(output, "cracks", truth.frame)[0]
     points = shapely.get_coordinates(shapely.segmentize([row["geometry"] for row in rows], 0.002))
-    true = KDTree(np.concatenate([line for crack in truth.cracks for line in crack.lines])[:, :2])
+    scene = SMALL_FLIGHT.scene(np.random.default_rng(SMALL_FLIGHT.seed))
+    marks = np.concatenate([ribbon.centre for mark in scene.cracks + scene.joints for ribbon in mark.ribbons])
+    true = KDTree(DECK.to_world(marks)[:, :2])
     near = (true.query(points)[0] > 0.03) & (KDTree(line[:, :2]).query(points)[0] < 0.25)
     return 0.002 * len(np.unique(points[near] // 0.002, axis=0))
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -5,10 +7,11 @@ import pytest
 from crackgis.geometry.camera import Camera, Lens, rotation_from_gimbal
 from crackgis.simulation.texture import concrete_albedo
 from crackgis.surfaces.depth import confirmed, depth_map, map_camera
+from crackgis.surfaces.pictures import reduced_copy
 from crackgis.surfaces.raycast import ranges_on
-from crackgis.surfaces.stereo import grain_of
 
 LENS = Lens(400, 300, 380, 380, 203, 147, k1=-0.12, k2=0.02)
+FULL_SIZE = LENS.resized(1600, 1200)
 
 
 def slab(left, right, near, far, height):
@@ -30,12 +33,14 @@ def photo(camera, texture, rng):
 
 def depth_maps(cameras, greys, rng):
     """The tie points are all on the deck, so the step has to be found."""
-    grains, maps = list(map(grain_of, greys, cameras)), []
-    ties = np.column_stack([rng.uniform(-3, 3, (900, 2)), np.zeros(900)])
-    for own in grains:
-        others = [(other.camera, lambda other=other: other) for other in grains if other is not own]
+    photos = [
+        reduced_copy(np.dstack([grey] * 3), 4, FULL_SIZE).posed(replace(c, lens=FULL_SIZE))
+        for grey, c in zip(greys, cameras, strict=True)
+    ]
+    ties, maps = np.column_stack([rng.uniform(-3, 3, (900, 2)), np.zeros(900)]), []
+    for own in photos:
         shown = ties[own.camera.inset_px(own.camera.project(ties)) > 0]
-        maps.append(depth_map(own, np.zeros((150, 200), bool), shown, others))
+        maps.append(depth_map(own, shown, [other for other in photos if other is not own]))
     return [confirmed(own, [other for other in maps if other is not own]) for own in maps]
 
 
@@ -69,8 +74,12 @@ def test_texture_that_repeats_along_the_flight_gets_its_true_range_and_a_passing
 
 def test_rays_meet_the_nearest_triangle_even_one_that_reaches_behind_the_camera():
     camera = Camera(Lens(100, 80, 90, 90, 49.5, 39.5, k1=-0.1), rotation_from_gimbal(0, -70, 0), np.zeros(3))
-    triangles = np.array([[(-900, -900, -10), (900, -900, -10), (0, 900, -10)], [(0, -50, -4), (50, 0, -4), (0, 50, -4)]])
+    triangles = np.array(
+        [[(-900, -900, -10), (900, -900, -10), (0, 900, -10)], [(0, -50, -4), (50, 0, -4), (0, 50, -4)]]
+    )
     rays = camera.rays(np.indices((80, 100))[::-1].reshape(2, -1).T.astype(float))
-    points = rays / np.linalg.norm(rays, axis=1, keepdims=True) * ranges_on(triangles * 1.0, camera, True).reshape(-1, 1)
+    points = (
+        rays / np.linalg.norm(rays, axis=1, keepdims=True) * ranges_on(triangles * 1.0, camera, True).reshape(-1, 1)
+    )
     clear = np.abs(points[:, 0]) > 0.15  # of the slab's edge
     assert clear.mean() > 0.9 and points[clear, 2] == pytest.approx(np.where(points[clear, 0] > 0, -4, -10), abs=1e-4)

@@ -27,7 +27,10 @@ def extruded(rng, section, length_m, size_m):
     parts = []
     for start, end in zip(section[:-1], section[1:], strict=True):
         width_m = np.linalg.norm(np.subtract(end, start))
-        along, (x, t) = np.subtract(end, start) / width_m, spread(rng, (0, 0), (length_m, width_m - size_m / 2), size_m).T
+        along, (x, t) = (
+            np.subtract(end, start) / width_m,
+            spread(rng, (0, 0), (length_m, width_m - size_m / 2), size_m).T,
+        )
         parts.append(seen(np.column_stack([x, start + t[:, None] * along]), (0, along[1], -along[0]), rng, size_m))
     return Surfels.joined(parts)
 

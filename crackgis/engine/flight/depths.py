@@ -1,7 +1,6 @@
 """The depth maps of a flight's placed photos."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,6 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.orientation.placement import Placement
 from crackgis.surfaces.depth import DepthMap, confirmed, depth_map
 from crackgis.surfaces.pictures import Reduced
-from crackgis.surfaces.stereo import Grain, grain_of
 
 _FEWEST_TIES = 6
 _MOST_CANDIDATES = 10
@@ -19,20 +17,13 @@ _MOST_CANDIDATES = 10
 def depth_maps(placement: Placement, pictures: Mapping[int, Reduced], workers: Workers) -> dict[int, DepthMap]:
     """Returns a map for each photo that shares tie points with another."""
     ties, neighbours = placement.ties, _neighbours(placement)
-    cameras = {i: pictures[i].camera(placement.placed[i].camera) for i in neighbours}
-    rows_by_photo = ties.rows_by_photo()
-
-    def grain(i: int) -> Grain:
-        return grain_of(pictures[i].grey(), cameras[i])
-
-    def match(i: int) -> DepthMap:
-        others = [(cameras[j], partial(grain, j)) for j in neighbours[i]]
-        return depth_map(grain(i), pictures[i].sky_coloured(), ties.points[ties.point[rows_by_photo[i]]], others)
+    photos = {i: pictures[i].posed(placement.placed[i].camera) for i in neighbours}
+    shown = {i: ties.points[ties.point[rows]] for i, rows in ties.rows_by_photo().items()}
 
     def confirm(own: DepthMap, *others: DepthMap) -> DepthMap:
         return confirmed(own, others)
 
-    matched = {i: task(match, i) for i in neighbours}
+    matched = {i: task(depth_map, photos[i], shown[i], [photos[j] for j in own]) for i, own in neighbours.items()}
     tasks = [task(confirm, after=[matched[j] for j in (i, *neighbours[i]) if j in matched]) for i in neighbours]
     return dict(zip(neighbours, workers.compute("Measuring depth", tasks), strict=True))
 

@@ -37,7 +37,7 @@ def given_depths(
     """
 
     def drawn(cameras: Mapping[int, Camera], shift_m: Array) -> dict[int, DepthMap]:
-        tasks = [task(_drawn, surface, shift_m, map_camera(pictures[i].camera(c))) for i, c in cameras.items()]
+        tasks = [task(_drawn, surface, shift_m, map_camera(pictures[i].posed(c).camera)) for i, c in cameras.items()]
         depths = zip(cameras, workers.compute("Reading the surface", tasks), strict=True)
         return {i: depth for i, depth in depths if np.isfinite(depth.range_m).mean() > _LEAST_SHOWN}
 
@@ -79,6 +79,7 @@ def overlaid(given: DepthMap, measured: DepthMap | None, is_mesh: bool) -> Depth
         return given
     if not is_mesh and np.isfinite(measured.range_m).mean() > 0.5:
         return measured
+    measured = measured.on_grid_of(given)
     other = np.isnan(given.range_m) | (measured.range_m < (1 - OFF_FACE) * given.range_m)
     return replace(
         measured, range_m=np.where(other, measured.range_m, given.range_m), unmatched=measured.unmatched & other

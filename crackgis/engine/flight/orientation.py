@@ -124,7 +124,9 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
         return {i: Camera(lenses[i], priors.rotations[i], priors.centres[i]) for i in known}
 
     pictures, workers = {i: preview.picture for i, preview in pairing.previews.items()}, pairing.workers
-    given, warnings, is_mesh = {}, [], bool(options.surface and options.surface.suffix.lower() in MESH_SUFFIXES)
+    given: dict[int, DepthMap] = {}
+    warnings: list[str] = []
+    is_mesh = bool(options.surface and options.surface.suffix.lower() in MESH_SUFFIXES)
     if options.surface and (placement.placed or by_tags_alone()):
         centres = priors.centres[usable]
         surface = (
@@ -145,7 +147,7 @@ def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, 
     place_spots(placement, found.faces, spots, priors)
     for i in placement.placed:
         placement.left_out.pop(i, None)
-    surfaces = outlined(found, depths, pairing.previews, is_mesh, workers)
+    surfaces = outlined(found, depths, pairing.previews, placement.cameras, is_mesh, workers)
     return _Scene(placement, depths, surfaces, found.set_aside, warnings)
 
 

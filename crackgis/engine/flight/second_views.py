@@ -86,5 +86,5 @@ def _same_surface(points: Array, plan: ViewPlan, photos: tuple[int, int], orient
     if not len(uv := uv[plan.surface.holds(uv)]):
         return False
     pictures = ((oriented.pictures[i], oriented.placement.placed[i].camera) for i in photos)
-    views = [(picture.camera(camera), picture.grey(), np.arange(len(uv))) for picture, camera in pictures]
+    views = [(picture.posed(camera).camera, picture.grey(), np.arange(len(uv))) for picture, camera in pictures]
     return bool(np.mean(likeness(face, uv, patch_m, views) > _ALIKE) > _ALIKE_SHARE)

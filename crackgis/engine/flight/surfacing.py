@@ -10,9 +10,9 @@ import shapely
 from crackgis.engine.flight.previews import Preview
 from crackgis.engine.tasks import Workers, task
 from crackgis.geometry.camera import Camera
+from crackgis.geometry.face import flat_face
 from crackgis.surfaces.depth import DepthMap
 from crackgis.surfaces.extents import Witness, extent_of, without_overlap
-from crackgis.geometry.face import flat_face
 from crackgis.surfaces.fitting import with_relief
 from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
 from crackgis.surfaces.outlines import Reach, outlines, touching
@@ -84,11 +84,17 @@ def sorted_segments(
 
 
 def outlined(
-    found: Sorted, depths: Mapping[int, DepthMap], previews: Mapping[int, Preview], exact: bool, workers: Workers
+    found: Sorted,
+    depths: Mapping[int, DepthMap],
+    previews: Mapping[int, Preview],
+    cameras: Mapping[int, Camera],
+    exact: bool,
+    workers: Workers,
 ) -> list[Surface]:
     """Gives each face its outline. One in several pieces becomes as many faces."""
-    photos = found.photos + [{}] * (len(found.faces) - len(found.photos))
-    witnesses = [[Witness(depths[i], previews[i].picture, previews[i].built, share) for i, share in own.items()] for own in photos]
+    posed = {i: previews[i].picture.posed(cameras[i]) for i in depths}
+    photos = found.photos + [{}] * (len(found.faces) - len(found.photos))  # spot photos add faces that have none
+    witnesses = [[Witness(depths[i], posed[i], previews[i].built, share) for i, share in own.items()] for own in photos]
     extents = workers.compute(_STAGE, [task(extent_of, *pair) for pair in zip(found.faces, witnesses, strict=True)])
     kept = sorted((n for n, extent in enumerate(extents) if extent.flags.any()), key=lambda n: -extents[n].area_m2)
     tasks = [
