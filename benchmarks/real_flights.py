@@ -39,6 +39,23 @@ def ranges_on_dsm(path: Path, result) -> np.ndarray:
     return np.array(ranges_m)
 
 
+def tilt_scatter_deg(result) -> float:
+    """How far the cameras' tilts stray from the gimbal's, given the best vertical and the best constant offset."""
+    rotations = [camera.rotation for camera in result.placement.cameras.values()]
+    design = np.vstack([np.c_[rotation, -np.eye(3)[:, :2]] for rotation in rotations])
+    ups = result.tags.rotations[:, :, 2].ravel()
+    miss = design @ np.linalg.lstsq(design, ups)[0] - ups
+    return float(np.degrees(np.sqrt((miss**2).sum() / len(rotations))))
+
+
+def median_without_dome_deg(a: Rotation, b: Rotation, centres: np.ndarray) -> float:
+    """A dome tilts each camera in proportion to its distance from the middle, which one number describes."""
+    turns, dome = a.inv() * b, np.cross((0, 0, 1), centres - centres.mean(axis=0))
+    miss = (turns * turns.mean().inv()).as_rotvec()
+    miss -= dome * (miss * dome).sum() / (dome**2).sum()
+    return float(np.degrees(np.median([np.linalg.norm(p - q) for p, q in combinations(miss, 2)])))
+
+
 def main() -> None:
     for name, answer in ANSWERS.items():
         (ours, our_m), (theirs, their_m) = (
@@ -53,7 +70,11 @@ def main() -> None:
         ):
             apart = [(a[i] * a[j].inv() * b[j] * b[i].inv()).magnitude() for i, j in pairs]
             print(f"  relative orientation, {what}: median {np.degrees(np.median(apart)):.2f} degrees")
+        centres = np.array([c.centre for c in ours.placement.cameras.values()])
+        undomed_deg = median_without_dome_deg(a, b, centres)
+        print(f"  all pairs, with one dome taken out of the difference: median {undomed_deg:.2f} degrees")
         for what, each in (("ours", ours), ("theirs", theirs)):
+            print(f"  tilts less the gimbal's, {what}: {tilt_scatter_deg(each):.2f} degrees rms")
             rise_m = np.array([c.centre[2] for c in each.placement.cameras.values()]) - each.tags.centres[:, 2]
             print(f"  camera heights less the tags', {what}: they span {np.ptp(rise_m):.2f} m")
         print(f"  range, ours against that with their poses: median {np.median(abs(our_m / their_m - 1)):.1%}")

@@ -15,6 +15,7 @@ AMPLE_MATCHES = 80
 FEW_PHOTOS = 6
 _KEPT_MATCHES = 120
 _SECTORS = 6
+_ROWS_IN_CACHE = 128
 _TAGGED_BAND_RAD = np.radians(3)  # either side of the epipolar line that the tags give
 _TAGGED_TRIES = 3  # each without the matches of the last, which the tags contradicted
 _TAGGED_DIRECTION_RAD = np.radians(10)  # that a gimbal's heading may turn a baseline
@@ -215,13 +216,18 @@ def _likely_pixels(first: Features, second: Features, ratio: float = 0.8, allowe
 
 def likely_pairs(first: Array, second: Array, ratio: float, allowed: Array | None = None) -> tuple[Array, Array]:
     """Lowe's ratio test, with each feature used once. `allowed` flags the pairs that may be compared."""
-    similarity = first.astype(np.float32) @ second.astype(np.float32).T
-    if allowed is not None:
-        similarity *= allowed
-    rows, best = np.arange(len(first)), similarity.argmax(axis=1)
-    closest = similarity[rows, best]
-    similarity[rows, best] = 0
-    rows = rows[1 - closest < ratio**2 * (1 - similarity.max(axis=1))]
+    ours, theirs = first.astype(np.float32), np.ascontiguousarray(second.T, np.float32)
+    best, clear = np.empty(len(first), int), np.empty(len(first), bool)
+    for start in range(0, len(first), _ROWS_IN_CACHE):
+        part = slice(start, start + _ROWS_IN_CACHE)
+        similarity = ours[part] @ theirs
+        if allowed is not None:
+            similarity *= allowed[part]
+        best[part] = similarity.argmax(axis=1)
+        closest = similarity[at := (np.arange(len(similarity)), best[part])]
+        similarity[at] = 0
+        clear[part] = 1 - closest < ratio**2 * (1 - similarity.max(axis=1))
+    rows = np.flatnonzero(clear)
     rows = rows[np.bincount(best[rows], minlength=len(second))[best[rows]] == 1]
     return rows, best[rows]
 

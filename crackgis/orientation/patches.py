@@ -34,6 +34,7 @@ class Patches:
     """For each of a block's points: the observation that defines it, and the surface there."""
 
     row: Array  # (P,) of the block's observations
+    defined_by: list[Array]  # the points of each photo
     normal: Array  # (P, 3)
     levels: Array  # (P, 2, samples) grey levels at each spacing, once `cut` has filled them
     pixel: Array  # (P,) the size of a pixel at which they were cut, in the full-size photo's
@@ -50,12 +51,16 @@ def plan_patches(block: Block) -> Patches:
     row = order[np.searchsorted(block.point[order], np.arange(len(block.points)))]
     # A surface that seems edge-on even then is a poor guess, from points at several depths.
     normal = np.where(np.abs(facing[row, None]) > 0.3, normal * np.sign(facing[row, None]), towards[row])
-    return Patches(row, normal, np.zeros((len(row), len(_SPACINGS_PX), len(_GRID)), np.float16), np.ones(len(row)))
+    by_photo = np.argsort(row)
+    defined_by = np.split(by_photo, np.searchsorted(block.photo[row[by_photo]], np.arange(1, len(block.centres))))
+    return Patches(
+        row, defined_by, normal, np.zeros((len(row), len(_SPACINGS_PX), len(_GRID)), np.float16), np.ones(len(row))
+    )
 
 
 def cut(patches: Patches, block: Block, photo: int, grey: Array, reduction: float) -> None:
     """Fills in the patches that this photo defines."""
-    points = np.flatnonzero(block.photo[patches.row] == photo)
+    points = patches.defined_by[photo]
     if len(points):
         centres = (block.pixels[patches.row[points]] + 0.5) / reduction - 0.5
         for n, (spacing, image) in enumerate(zip(_SPACINGS_PX, _smoothed(grey), strict=True)):
@@ -113,9 +118,9 @@ def with_found(block: Block, patches: Patches, found: list[Array]) -> Block:
 
 def _expected(patches: Patches, block: Block, photo: int, sources: list[int]) -> tuple[Array, Array, Array]:
     """Returns the points that the photo should show, their pixels, and the (2, 2) warp of each patch into it."""
-    camera, defined_by, parts = block.camera(photo), block.photo[patches.row], []
+    camera, parts = block.camera(photo), []
     for source in sources:
-        points, other = np.flatnonzero(defined_by == source), block.camera(source)
+        points, other = patches.defined_by[source], block.camera(source)
         corners = block.pixels[patches.row[points], None] + patches.pixel[points, None, None] * np.eye(3, 2, -1)
         rays, normal = other.rays(corners.reshape(-1, 2)).reshape(-1, 3, 3), patches.normal[points]
         depth = ((block.points[points] - other.centre) * normal).sum(axis=1)[:, None] / (rays @ normal[..., None])[

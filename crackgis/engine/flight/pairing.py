@@ -123,7 +123,8 @@ class Pairing:
             allowed = [each for each in found if each and tagged and tagged.allows_direction(each)]
             return max(allowed, key=lambda each: len(each.pixels), default=None)
 
-        sure = sorted(pair for pair in pairs if (priors.has_rtk & priors.has_heading & ~priors.held)[list(pair)].all())
+        well_tagged = priors.has_rtk & priors.has_heading & ~priors.held
+        sure = sorted(pair for pair in pairs if well_tagged[list(pair)].all())
         looking = {i: task(self._look, i, _PATIENT) for pair in sure for i in pair}
         comparing = [task(compare, i, j, after=[looking[i], looking[j]]) for i, j in sure]
         results = self.workers.compute("Joining pieces", comparing)

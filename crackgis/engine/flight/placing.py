@@ -42,6 +42,7 @@ _CROPPED = "cropped, which leaves its focal length unknown, and matches no other
 _REPEATS = "shows a pattern that repeats, and neither its tags nor any mark says which repeat matches which"
 _VETOED = "matches other photos only in ways that its fixes and gimbal contradict (look-alike parts, or false tags)"
 _FALSE_RANGE = "has only the laser range or --distance for a scale, and the fixes of other photos contradict that"
+_MOST_FOR_COLMAP = 300  # photos in one block, since its time grows faster than their number
 _MOST_BRIDGINGS = 3
 _ALL_PAIRS_UP_TO = 24  # photos
 
@@ -157,6 +158,9 @@ class _Solver:
     def with_second_opinion(self, first: _Outcome, doubted: set[int]) -> _Outcome:
         if not colmap.is_installed():
             self.no_second_opinion = "pycolmap, which might do better, is not installed"
+            return first
+        if any(each.doubted and len(members) > _MOST_FOR_COLMAP for members, each in first.solved):
+            self.no_second_opinion = f"pycolmap, which might do better, is tried on {_MOST_FOR_COLMAP} photos at most"
             return first
         # Their neighbours give the new matches something to hold on to.
         photos = sorted(doubted | {i for pair in first.matches if doubted.intersection(pair) for i in pair})
