@@ -9,6 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import pyproj
+import shapely
 from affine import Affine
 
 from crackgis.arrays import Array
@@ -79,6 +80,7 @@ class Sighting:
     probability: Array  # (N,)
     chip_index: Array  # (N,) into `chips`
     chips: list[bytes]  # JPEG crops
+    tip: Array  # (N,) True where the picture shows the crack stopping; at any other end it only goes out of sight
     blur_px: float = 1.0
     scale_sigma: float = 0.0  # relative
 
@@ -133,6 +135,7 @@ class MappedFace:
     coverage: list[Coverage]
     image: Picture | None
     thumbnail: Picture
+    outline_uv: shapely.Polygon | None = None  # where it is not just the coverage's
 
 
 @dataclass(frozen=True)

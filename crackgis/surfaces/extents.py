@@ -1,0 +1,256 @@
+"""How far a face reaches: over its surfels, and on across what has no depth, as far as the photos allow."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from crackgis.arrays import Array, closed, grown, norm, opened
+from crackgis.surfaces.consistency import likeness
+from crackgis.geometry.camera import Camera
+from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
+from crackgis.geometry.face import Face
+from crackgis.surfaces.depth import SAME_RANGE, DepthMap
+from crackgis.surfaces.pictures import Reduced
+from crackgis.surfaces.segments import Segment
+
+NARROWEST_M = 0.07  # below a kerb's 10 cm by what its edges may lose; railings and cables are narrower still
+_NARROWEST_SURFELS = 2.5
+_SMALLEST_SURFELS = 60
+_COARSER = 3  # the photos are asked about cells of so many surfels a side
+_FRINGE = 0.5  # of a picture's long side: how far a face is carried on into what only one photo shows
+_LEAST_FRINGE = 0.15
+_LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
+_SMALL_HOLE = 0.1  # of a picture's long side
+_SAME_WAY = np.cos(np.radians(25))
+_MOSTLY_LOST = 0.7
+_FEWEST_OPEN = 6
+_ALIKE_ALONE, _ALIKE_NEARBY = 0.3, 0.42  # correlations: of a cell, and of those round it
+_FEW_CELLS = 3000
+_FAIR_COSINE = np.cos(np.radians(58))
+_LITTLE_ELSE = 0.5  # of a photo's depth map
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A photo that shows part of a face."""
+
+    depth: DepthMap
+    picture: Reduced
+    built: Array | None  # the structure filter's flags
+    share: float  # of its depth map that is on the face
+
+    @property
+    def camera(self) -> Camera:
+        """Its camera in the picture's pixels."""
+        return replace(self.depth.camera, lens=self.depth.camera.lens.resized(*self.picture.size))
+
+
+@dataclass(frozen=True)
+class Extent:
+    segment: Segment
+    cells: Cells
+    flags: Array
+
+    @property
+    def face(self) -> Face:
+        return self.segment.face
+
+    @property
+    def area_m2(self) -> float:
+        return np.count_nonzero(self.flags) * self.cells.size_m**2
+
+
+@dataclass(frozen=True)
+class _Votes:
+    """For each cell, how many photos say each thing of it."""
+
+    agree: Array
+    through: Array  # the photo shows something farther off, or the sky
+    hidden: Array
+    # The rest are of photos that have no depth there.
+    unmatched: Array
+    plain: Array
+    alike: Array  # it looks like the rest of the face
+    unlike: Array
+    alone: Array  # it looks so in a photo that shows little but this face, and no other photo was compared there
+
+
+def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
+    face, size_m = segment.face, segment.surfel_m
+    uv, sizes_m = segment.uv, segment.surfels.size_m
+    footprint_m = segment.range_m * max((each.depth.camera.lens.field for each in witnesses), default=0)
+    # A narrow face is carried on mostly along its length.
+    margin_m = np.clip(1.5 * np.ptp(uv, axis=0), _LEAST_FRINGE * footprint_m, _FRINGE * footprint_m) * (not face.freeform) + 4 * size_m
+    limits = np.array([uv.min(axis=0) - margin_m, uv.max(axis=0) + margin_m])
+    if face.radius_m is not None:  # it runs a little past its cut on both sides, so that the cut is no edge
+        around = np.array([2 * np.pi * abs(face.radius_m), 0])
+        uv, sizes_m = np.vstack([uv - around, uv, uv + around]), np.tile(sizes_m, 3)
+        limits[:, 0] = limits[:, 0].clip(-4 * size_m, around[0] + 4 * size_m)
+    coarse = Cells.over(limits, _COARSER * size_m, most=16_000_000 // _COARSER**2)
+    cells = Cells(coarse.corner_uv, coarse.size_m / _COARSER, (_COARSER * coarse.shape[0], _COARSER * coarse.shape[1]))
+    flags = _stamped(cells, uv, sizes_m)
+    if witnesses and flags.any():
+        known = cv2.resize(flags * np.float32(1), coarse.shape[::-1], interpolation=cv2.INTER_AREA) > 0.5
+        around = cv2.dilate(known.view(np.uint8), np.ones(2 * (margin_m[::-1] / coarse.size_m).astype(int) + 1)) > 0
+        asked = (around | _hull(known)) & ~known
+        votes, undecided = _votes(face, coarse, known, asked, witnesses)
+        added = _consistent(face, coarse, known, votes, zip(witnesses, undecided, strict=True))
+        added |= _allowed(known | added, votes, footprint_m / coarse.size_m)
+        added = added.repeat(_COARSER, 0).repeat(_COARSER, 1)
+        flags |= added | (closed(flags | added, 2) & grown(added, 3))
+    return Extent(segment, cells, _solid(flags, cells.size_m))
+
+
+def without_overlap(extent: Extent, larger: Sequence[Extent]) -> Extent:
+    """Gives up what a larger face already has, so that each bit of surface is in one face."""
+    if not larger:
+        return extent
+    places = np.argwhere(extent.flags)
+    uv = extent.cells.to_uv(places[:, ::-1] + 0.5)
+    world, normals = extent.face.to_world(uv), extent.face.outward(uv)
+    flags = extent.flags.copy()
+    for other in larger:
+        local = other.face.to_face(world)
+        rows = np.flatnonzero(np.abs(local[:, 2]) < SAME_RANGE * extent.segment.range_m)
+        rows = rows[other.cells.look_up(other.flags, local[rows, :2])]
+        alike = np.einsum("ij,ij->i", other.face.outward(local[rows, :2]), normals[rows]) > _SAME_WAY
+        flags[*places[rows[alike]].T] = False
+    lost = extent.flags.sum() - flags.sum()
+    if lost > _MOSTLY_LOST * len(places):
+        flags[:] = False
+    return replace(extent, flags=_solid(flags, extent.cells.size_m)) if lost else extent
+
+
+def _stamped(cells: Cells, uv: Array, sizes_m: Array) -> Array:
+    flags = np.zeros(cells.shape, bool)
+    row, column, inside = cells.index(uv)
+    steps = np.ceil(sizes_m / cells.size_m - 0.3).astype(int).clip(1)
+    for step in np.unique(steps).tolist():
+        own = np.zeros(cells.shape, bool)
+        rows = inside & (steps >= step)
+        own[row[rows], column[rows]] = True
+        flags |= closed(own, step)
+    return flags
+
+
+def _hull(flags: Array) -> Array:
+    canvas = np.zeros(flags.shape, np.uint8)
+    if flags.any():
+        cv2.fillConvexPoly(canvas, cv2.convexHull(cv2.findNonZero(flags.view(np.uint8))), 1)
+    return canvas > 0
+
+
+def _votes(face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]) -> tuple[_Votes, list[Array]]:
+    """Also returns, for each photo, the flat indices of the cells that it may show and has no depth for."""
+    undecided = [np.empty(0, int)] * len(witnesses)
+    counts = np.zeros((8, *cells.shape), np.int16)
+    border = known & grown(~known, 2)  # where the face's own look is sampled
+    places = np.argwhere(asked | border)
+    number = np.full(cells.shape, -1, np.int32)
+    number[*places.T] = np.arange(len(places))
+    uv = cells.to_uv(places[:, ::-1] + 0.5)
+    world, normals = face.to_world(uv), face.outward(uv)
+    for k, witness in enumerate(witnesses):
+        depth, rows = witness.depth, number
+        if len(places) > _FEW_CELLS:
+            if (bounds := footprint_bounds(depth.camera, face)) is None:
+                continue
+            rows = number[cells.part(bounds)[0]]
+        rows = rows[rows >= 0]
+        back = depth.camera.centre - world[rows]
+        cosine = np.einsum("ij,ij->i", back, normals[rows]) / norm(back)
+        (row, column), inside, ratio = depth.look_at(world[rows])
+        inside &= cosine > STEEPEST_COSINE
+        rows, pixel, ratio, cosine = rows[inside], (row[inside], column[inside]), ratio[inside], cosine[inside]
+        agree, on_face = np.abs(ratio - 1) < SAME_RANGE, known[*places[rows].T]
+        unknown = np.isnan(ratio) & ~depth.sky[pixel] & ~on_face
+        alike = unlike = np.zeros(len(rows), bool)
+        if unknown.any() and (own := on_face & agree).any():
+            alike = _looks_like(witness, np.divide(np.transpose(pixel) + 0.5, depth.plain.shape), own)
+            unlike = ~alike
+        alone = alike & ~depth.unmatched[pixel] & (cosine > _FAIR_COSINE) & (witness.share > _LITTLE_ELSE)
+        measured = agree, (ratio > 1 + 2 * SAME_RANGE) | depth.sky[pixel], ratio < 1 - 2 * SAME_RANGE
+        guessed = (unknown & each for each in (depth.unmatched[pixel], depth.plain[pixel], alike, unlike, alone))
+        counts[:, *places[rows].T] += np.array([*measured, *guessed])
+        undecided[k] = places[rows[unknown | (agree & ~on_face)]] @ (cells.shape[1], 1)
+    return _Votes(*counts), undecided
+
+
+def _consistent(face: Face, cells: Cells, known: Array, votes: _Votes, shown: Iterable[tuple[Witness, Array]]) -> Array:
+    """Finds the cells, joined to the known ones, in which two photos laid on the face look alike."""
+    shown = list(shown)
+    views = np.bincount(np.concatenate([own for _, own in shown]), minlength=known.size).reshape(known.shape)
+    open_cells = (views >= 2) & (votes.through <= votes.agree) & (votes.plain < views) & (votes.hidden <= 2 * views)
+    # A spot that has depth, and was not given to this face, is another's.
+    open_cells &= (2 * votes.agree <= views) | grown(known)
+    open_cells = _joined_to(known, open_cells | ((votes.agree > 0) & grown(known))) & open_cells
+    if open_cells.sum() < _FEWEST_OPEN:
+        return np.zeros_like(known)
+    number = (np.cumsum(open_cells) - 1) * open_cells.ravel() - ~open_cells.ravel()
+    rows = ((witness, number[own][number[own] >= 0]) for witness, own in shown)
+    score = np.zeros(known.shape, np.float32)
+    pictures = ((witness.camera, witness.picture.grey(), own) for witness, own in rows if len(own) >= 3)
+    score[open_cells] = likeness(face, cells.centres_uv(open_cells), cells.size_m, pictures)
+    nearby = cv2.blur(score, (3, 3)) / (cv2.blur(open_cells.astype(np.float32), (3, 3)) + 1e-6)
+    return _joined_to(known, open_cells & (score > _ALIKE_ALONE) & (nearby > _ALIKE_NEARBY))
+
+
+def _joined_to(known: Array, added: Array) -> Array:
+    piece = ndimage.label(known | added)[0]
+    return added & ~known & np.isin(piece, piece[known])
+
+
+def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
+    """Says which places, given as shares of the picture's height and width, have the colour of those flagged."""
+    colours = witness.picture.colours_at(places)
+    change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
+    built = True if witness.built is None else witness.built[*(places * witness.built.shape).astype(int).T]
+    return (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE) & built
+
+
+def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
+    """Chooses the cells to add: the fringe that one photo shows, plain patches within the face, and small holes."""
+    seen_through = votes.through > votes.agree
+    measured = votes.agree + votes.through + votes.hidden > 0
+    differs = ~known & (seen_through | (votes.hidden > votes.agree) | (votes.unmatched >= 2) | (votes.unlike > votes.alike))
+    # What only one photo shows follows the nearest spot that could be judged, so an edge runs straight on.
+    refuted = opened(differs) | (differs & measured)
+    nearest = ndimage.distance_transform_edt(~(known | refuted), return_distances=False, return_indices=True)
+    fringe = opened(known[*nearest] & (votes.alone > 0) & ~refuted)
+    fringe |= grown(fringe, 2) & closed(fringe | known, 2) & ~refuted
+    plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.hidden <= votes.plain)
+    # Matching stops a window's width short of where a second photo's view ends.
+    fringe |= grown(known) & (votes.alike >= 2) & (votes.through + votes.hidden + votes.unlike == 0)
+    added = fringe | (plain & (votes.alike > votes.unlike) & _hull(known))
+
+    gap = ndimage.label(~(known | added))[0]
+    sizes = np.bincount(gap.ravel())
+
+    def share(flags: Array) -> Array:
+        return np.bincount(gap.ravel(), flags.ravel()) / np.maximum(sizes, 1)
+
+    # Paint of any colour may lie within a face, so long as more than a thread of the face runs round it.
+    broad = opened(known | added)
+    painted = (share(plain) > 0.5) & (share(ndimage.binary_fill_holes(closed(broad))) > 0.5)
+    # Something thin in front may have kept a small patch from matching.
+    small = (sizes < (_SMALL_HOLE * footprint_cells) ** 2) & (share(votes.hidden <= votes.agree + votes.unmatched) > 0.5)
+    fillable = (share(seen_through) < 0.1) & (painted | small)
+    fillable[[0, gap[0, 0], gap[-1, -1]]] = False
+    added |= fillable[gap]
+    return _joined_to(known, added)
+
+
+def _solid(flags: Array, cell_m: float) -> Array:
+    """Drops threads, specks and pinholes."""
+    flags = opened(flags)
+    gap = ndimage.label(~flags)[0]
+    flags |= (np.bincount(gap.ravel()) < _SMALLEST_SURFELS / 3)[gap]
+    piece, count = ndimage.label(flags)
+    inset = cv2.distanceTransform(flags.view(np.uint8), cv2.DIST_L2, 3)
+    widest = np.zeros(count + 1, np.float32)
+    np.maximum.at(widest, piece[flags], 2 * inset[flags])
+    kept = (widest >= max(NARROWEST_M / cell_m, _NARROWEST_SURFELS)) & (np.bincount(piece.ravel()) >= _SMALLEST_SURFELS)
+    return kept[piece] & flags
