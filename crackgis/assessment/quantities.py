@@ -16,6 +16,7 @@ UNIT_M = 0.3048  # a foot: each square or running foot counts once, in its worst
 NOT_GRADED = 100  # in place of a severity: cracked, but with no table or no width
 _SOUND, _UNKNOWN = -1, -2
 _STATES = {_SOUND: "sound", _UNKNOWN: "not assessable", NOT_GRADED: "cracked, not graded"}
+_FEWEST_SPOTS = 400
 _MOSTLY = 0.9
 
 
@@ -66,12 +67,15 @@ def _spots(face: StoredFace, crack_points: Array, severities: Array) -> tuple[Ar
     seen = np.zeros(cells.shape, bool)
     seen[stride // 2 :: stride, stride // 2 :: stride] = True
     seen &= ~np.isnan(min_width_mm)
+    if seen.sum() < _FEWEST_SPOTS:  # a narrow face may slip between them
+        seen = ~np.isnan(min_width_mm)
     uv = cells.centres_uv(seen)
     feet = np.floor((np.concatenate([uv, face.face.to_face(crack_points)[:, :2]]) - cells.corner_uv) / UNIT_M)
     foot = np.unique(feet @ (1, 1e6), return_inverse=True)[1]
     worst = np.full(len(foot), -1)
     np.maximum.at(worst, foot[len(uv) :], severities)
-    return face.face.to_world(uv), (stride * cells.size_m) ** 2, min_width_mm[seen], worst[foot[: len(uv)]]
+    area_m2 = sum(part["area_m2"] for part in face.coverage)
+    return face.face.to_world(uv), area_m2 / max(len(uv), 1), min_width_mm[seen], worst[foot[: len(uv)]]
 
 
 def _amounts(element: Element, drawn: bool, *spots: Array) -> dict[int, float]:

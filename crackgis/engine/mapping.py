@@ -278,7 +278,7 @@ def _cautions(survey: Survey) -> Iterator[str]:
     unsearched_m2 = sum(part.polygon_uv.area for part in parts if not part.n_views)
     if 0.02 < unsearched_m2 / sum(part.polygon_uv.area for part in parts) < 1:
         yield (
-            f"{unsearched_m2:,.1f} m2 was photographed but not searched, being off the surface, "
+            f"{unsearched_m2:,.1f} m2 was photographed but not searched, being hidden, too slanted, "
             "too coarse, or taken for sky, water or vegetation. It is hatched in the coverage layer."
         )
     if survey.date is None:

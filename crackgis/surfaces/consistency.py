@@ -40,7 +40,7 @@ def likeness(face: Face, uv: Array, cell_m: float, views: Iterable[tuple[Camera,
             whole = (camera.inset_px(middle) > 0.3 * norm(along_u)) & np.isfinite(along_u + along_v).all(axis=1)
             if not whole.any():
                 continue
-            rows, middle, along_u, along_v = (each[whole] for each in (rows, middle, along_u, along_v))
+            rows, middle, along_u, along_v = rows[whole], middle[whole], along_u[whole], along_v[whole]
             own = _texture(
                 grey, middle[:, None] + _STEPS[0, :, None] * along_u[:, None] + _STEPS[1, :, None] * along_v[:, None]
             )

@@ -20,7 +20,7 @@ _CLICK_PX = 8
 
 
 def flat_faces(store: Store) -> list[list[Any]]:
-    return store.sql("SELECT face_id, face, shape, image FROM faces WHERE face != 'deck' OR shape != 'plane'")
+    return store.sql("SELECT face_id, face, shape, image FROM faces WHERE face != 'deck' OR shape = 'cylinder'")
 
 
 class _PanAndPick(QgsMapToolPan):
@@ -48,7 +48,7 @@ class Elevation(QDialog):
         self._layers: list[Any] = []
         self._images = {face_id: image for face_id, _, _, image in flat_faces(store)}
         names = [
-            (f"{face_id}: {kind}{', unrolled' * (shape != 'plane')}, seen from {_SEEN_FROM[kind]}", face_id)
+            (f"{face_id}: {kind}{', unrolled' * (shape == 'cylinder')}, seen from {_SEEN_FROM[kind]}", face_id)
             for face_id, kind, shape, _ in flat_faces(store)
         ]
         self.faces = choices(QComboBox(), names)

@@ -65,7 +65,9 @@ def show(store: Store) -> QgsVectorLayer:
             project.setCrs(layer.crs())
         add(layer, visible or name == main, name == main)
     for face_id, image in (
-        store.sql("SELECT face_id, image FROM faces WHERE face = 'deck' AND shape = 'plane'") if store.is_survey else ()
+        store.sql("SELECT face_id, image FROM faces WHERE face = 'deck' AND shape != 'cylinder'")
+        if store.is_survey
+        else ()
     ):
         if (path := store.beside(image)) and (raster := QgsRasterLayer(str(path), f"Orthomosaic {face_id}")).isValid():
             add(raster, True)

@@ -268,7 +268,7 @@ class ReviewPage(QWidget):
             move = QgsCoordinateTransform(canvas.mapSettings().destinationCrs(), faces.crs(), QgsProject.instance())
             points = [move.transform(point) for point in points]
             decks = list(
-                faces.getFeatures(QgsFeatureRequest().setFilterExpression("face = 'deck' AND shape = 'plane'"))
+                faces.getFeatures(QgsFeatureRequest().setFilterExpression("face = 'deck' AND shape != 'cylinder'"))
             )
             if not decks:
                 self.activity.say("This survey has no deck. Draw the crack under Walls and soffits.", "")
