@@ -20,6 +20,7 @@ _GONE = 0.3  # of the dip that a crack of its width makes
 _DIP_PER_WIDTH = 0.75
 _SCRAP_POINTS = 30
 _STAND_OFF = 0.08  # of the range
+_OUTVOTED = 0.45  # of the answers: among twigs, a second photo often shows some other line in the same place
 _MOSTLY = 0.6
 
 
@@ -48,7 +49,8 @@ def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> 
             if len(run) < _FEWEST_POINTS:
                 continue
             line = seen.points[run]
-            smooth = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8))) < _SMOOTH_PX * pixel_m
+            strays_m = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8)))
+            smooth = strays_m < _SMOOTH_PX * pixel_m
             if repeated[run].mean() < _MOSTLY or (smooth and len(run) >= 2 * _STRETCH_POINTS):
                 yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
@@ -107,7 +109,7 @@ def without_contradicted(seen: Sighting, verdicts: Sequence[tuple[Trace, Array]]
 
     def contradicted(rows: Array) -> bool:
         said = against[rows].sum() + in_favour[rows].sum()
-        return bool(np.count_nonzero(against[rows]) >= 0.2 * len(rows) and against[rows].sum() > _MOSTLY * said)
+        return bool(np.count_nonzero(against[rows]) >= 0.2 * len(rows) and against[rows].sum() > _OUTVOTED * said)
 
     whole = {label: contradicted(np.flatnonzero(piece == label)) for label in np.unique(piece[against > 0]).tolist()}
     kept = [

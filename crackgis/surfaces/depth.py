@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, closed, grown, norm, opened, shrunk, unit
 from crackgis.geometry.camera import Camera, Lens
@@ -15,8 +16,8 @@ from crackgis.surfaces.stereo import FAIR_CORRELATION, GOOD_CORRELATION, StereoP
 SAME_RANGE = 0.012  # two ranges that differ by less than this share are of one surface
 _MAP_SIDE_PX = 220
 _MOST_NEIGHBOURS = 4
-_MOST_PLANES = 3
-_FEWEST_ON_PLANE = 12
+_MOST_PLANES = 6
+_FEWEST_ON_PLANE = 10
 _NEAR_PLANE_BONUS = 0.12  # where texture repeats, the tie points know which repeat is the true one
 _PLAIN_LEVELS = 0.55
 _WORTH_A_SEARCH = 0.007  # of the picture
@@ -24,6 +25,7 @@ _WORTH_AFTER_TRIES = np.array([1, 0.8, 0.15, 0.05, 0], np.float32)
 _LEAST_PARALLAX_RAD, _FULL_PARALLAX_RAD, _MOST_PARALLAX_RAD = np.radians([2.5, 9, 50])
 _SMALLEST_PATCH_PX = 24
 _RIM_PX = 3  # of a depth map, which no window can be laid on
+_GUESSES = 60
 _NEARLY_ALL = 0.9
 _MOST_STRETCH = 2.5  # between a plane's widths in two photos
 _BEYOND_THE_TIES = 0.55, 2.0  # the shares of their ranges between which a surface is looked for
@@ -172,7 +174,7 @@ class _Sprinkle:
     def around(self, flags: Array) -> Array:
         """Returns the flags that are near the points among them, or none if few points are."""
         near, on = np.zeros_like(flags), flags[self.rows, self.columns]
-        if on.sum() < max(5, 0.15 * len(on)):
+        if on.sum() < max(5, 0.25 * len(on)):
             return near
         near[self.rows[on], self.columns[on]] = True
         return flags & grown(near, max(flags.shape) // 10)
@@ -225,13 +227,19 @@ def _planes(centre: Array, ties: Array) -> Iterator[tuple[Array, Array]]:
     for _ in range(_MOST_PLANES):
         if len(offsets) < _FEWEST_ON_PLANE:
             return
-        triples = offsets[rng.integers(len(offsets), size=(80, 3))]
+        # Points that lie near each other are more often on one plane.
+        near = KDTree(offsets).query(offsets[rng.integers(len(offsets), size=_GUESSES)], min(len(offsets), 24))[1]
+        triples = offsets[rng.permuted(near, axis=1)[:, :3]]
         guesses = np.linalg.solve(triples + 1e-6 * np.eye(3), np.ones((len(triples), 3, 1)))[..., 0]
         on_plane = np.abs(offsets @ guesses.T - 1) < SAME_RANGE
         on_plane = on_plane[:, on_plane.sum(axis=0).argmax()]
         if on_plane.sum() < _FEWEST_ON_PLANE:
             return
-        plane = np.linalg.lstsq(offsets[on_plane], np.ones(on_plane.sum()))[0]
+        for _ in range(3):
+            plane = np.linalg.lstsq(offsets[on_plane], np.ones(on_plane.sum()))[0]
+            on_plane = np.abs(offsets @ plane - 1) < SAME_RANGE / 2
+            if on_plane.sum() < 3:
+                return
         on_plane = np.abs(offsets @ plane - 1) < 2 * SAME_RANGE
         yield plane, centre + offsets[on_plane]
         offsets = offsets[~on_plane]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crackgis.arrays import Array, connected_labels, norm, sum_by, unit
+from crackgis.arrays import Array, connected_labels, norm, unit
 from crackgis.geometry.face import Face, flat_face
 from crackgis.surfaces.fitting import fit_plane, thinned, with_fine_relief, with_relief
 from crackgis.surfaces.fusion import Surfels
@@ -16,8 +16,8 @@ _RELIEF = 0.02  # of the range: a lesser step, such as a recessed panel, is reli
 _HIGHEST_RELIEF_M = 0.06
 _SMOOTH = 0.0015  # of the range: the scatter about a shape that is only the error of depth
 _BROAD_SURFELS = 1500  # a plane of so many is a face, however rough
-_ROUGH_RAD = np.radians(8)  # on a smaller one, a third of the normals may turn by more
-_BENT_RAD = np.radians(10)  # between its first and its last third
+_ROUGH_RAD = np.radians(7)  # on a smaller one, a quarter of the normals may turn by more
+_BENT_RAD = np.radians(12)  # between one third of it and another
 _CORE = np.cos(np.radians(15))
 _FEWEST_FITTED = 30
 _CREASE = np.cos(np.radians(12))  # neighbours that meet at less are one sheet
@@ -119,19 +119,16 @@ def _relief_m(range_m: Array) -> Array:
 def _dissolve_rough(cloud: Surfels, regions: Regions) -> None:
     """Frees the small shapes that are only part of a carving, a hump or a bush.
 
-    A true face has one section all along its length, even if depth rounds its edges off.
+    They are judged along their length, since across a narrow face its rounded edges would count as roughness.
     """
     for shape, rows in zip(regions.shapes, regions.members(), strict=True):
         if len(rows) >= _BROAD_SURFELS:
             continue
-        own = cloud[rows]
-        uv, turned = shape.to_face(own.points)[:, :2], own.normals - shape.over(own.points)[1]
-        across_m, along_m = (uv if shape.radius_m else uv @ np.linalg.eigh(np.cov(uv.T))[1]).T
-        lane = ((across_m - across_m.min()) // np.median(own.size_m)).astype(int)
-        turned = turned - sum_by(lane, turned, lane.max() + 1)[lane] / np.bincount(lane)[lane, None]
-        thirds = np.array_split(turned[np.argsort(along_m)], 3)
-        bent_rad = norm(np.median(thirds[0], axis=0) - np.median(thirds[2], axis=0))
-        if np.quantile(norm(turned), 0.65) > _ROUGH_RAD or bent_rad > _BENT_RAD:
+        points = cloud.points[rows]
+        along = shape.axes[1] if shape.radius_m else np.linalg.eigh(np.cov(points.T))[1][:, 2]
+        turned = (cloud.normals[rows] - shape.over(points)[1])[np.argsort(points @ along)]
+        thirds = np.array([np.median(part, axis=0) for part in np.array_split(turned, 3)])
+        if np.quantile(np.abs(turned @ along), 0.75) > _ROUGH_RAD or norm(np.ptp(thirds, axis=0)) > _BENT_RAD:
             regions.owner[rows] = -1
 
 
