@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, connected_labels, norm, quarter_turn, remap, smooth_line, tangents
+from crackgis.arrays import Array, connected_labels, norm, quarter_turn, remap, smooth_line, tangents, unit
 from crackgis.geometry.camera import Camera
 from crackgis.measurement.graph import chain_edges, chains
 from crackgis.records import Sighting
@@ -14,7 +14,8 @@ from crackgis.records import Sighting
 NARROWEST_TESTED_PX = 0.6  # a second view cannot be trusted to show a finer line
 _FEWEST_POINTS = 5
 _SAME_LINE_PX = 3.0
-_SMOOTH_PX = 0.45  # a line that strays less than this from its course could slide along itself unnoticed
+_SMOOTH_PX = 0.8  # by which a smooth line strays from its course
+LEAST_TURN_RAD = 0.06  # between two views, across a line
 _STRETCH_POINTS = 14
 _GONE = 0.3  # of the dip that a crack of its width makes
 _DIP_PER_WIDTH = 0.75
@@ -35,23 +36,25 @@ class Trace:
     width_mm: Array
 
 
-def doubtful_traces(sightings: Sequence[Sighting], misregistration_m: float) -> Iterator[Trace]:
-    """Yields the traces that no second photo has yet shown to lie on their face."""
+def doubtful_traces(sightings: Sequence[Sighting], centres: Array, misregistration_m: float) -> Iterator[Trace]:
+    """Yields the traces that no second photo has yet shown to lie on their face. Each sighting has its `centres` row."""
     points = np.concatenate([seen.points for seen in sightings])
     source = np.repeat(np.arange(len(sightings)), [len(seen.points) for seen in sightings])
     tree = KDTree(points)
     for k, seen in enumerate(sightings):
         pixel_m = float(np.median(seen.gsd_mm)) / 1000
         reach_m = max(_SAME_LINE_PX * pixel_m, misregistration_m / 2)
-        near = tree.query(seen.points, 12, distance_upper_bound=reach_m)[1]
-        repeated = (np.append(source, k)[near] != k).any(axis=1)
+        others = np.append(source, k)[tree.query(seen.points, 12, distance_upper_bound=reach_m)[1]]
         for run in chains(len(seen.points), seen.edges):
             if len(run) < _FEWEST_POINTS:
                 continue
-            line = seen.points[run]
-            strays_m = np.median(norm(smooth_line(line, 1.5) - smooth_line(line, 8)))
-            smooth = strays_m < _SMOOTH_PX * pixel_m
-            if repeated[run].mean() < _MOSTLY or (smooth and len(run) >= 2 * _STRETCH_POINTS):
+            line, repeats = seen.points[run], others[run] != k
+            course = smooth_line(line, 8)
+            # A smooth line slides along itself unnoticed, so only a photo from one side of it can vouch for it.
+            if len(run) >= _STRETCH_POINTS and np.median(norm(smooth_line(line, 1.5) - course)) < _SMOOTH_PX * pixel_m:
+                turn = unit(centres[others[run]] - line[:, None]) - unit(centres[k] - line)[:, None]
+                repeats &= norm(np.cross(turn, tangents(course)[:, None])) > LEAST_TURN_RAD
+            if repeats.any(axis=1).mean() < _MOSTLY:
                 yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
 

@@ -11,6 +11,7 @@ from crackgis.engine.job import Job
 from crackgis.engine.tasks import task
 from crackgis.inputs.pixels import decode
 from crackgis.measurement.parallax import (
+    LEAST_TURN_RAD,
     NARROWEST_TESTED_PX,
     Trace,
     doubtful_traces,
@@ -32,16 +33,16 @@ def on_the_faces(sightings: Sequence[Sighting], oriented: Orientation, job: Job)
     index, photos = {name: i for i, name in enumerate(job.inputs.photos)}, list(job.inputs.photos.values())
     placed = oriented.placement.placed
     asked: dict[int, list[tuple[Trace, Array]]] = defaultdict(list)
-    for trace in doubtful_traces(sightings, oriented.misregistration_m):
+    centres = np.array([placed[index[seen.source]].camera.centre for seen in sightings])
+    for trace in doubtful_traces(sightings, centres, oriented.misregistration_m):
         for i, clear in _witnesses(trace, index[sightings[trace.sighting].source], oriented):
             asked[i].append((trace, clear))
 
     def answer(i: int) -> list[Array]:
         green = decode(photos[i])[..., 1].copy()
-        firsts = (placed[index[sightings[trace.sighting].source]].camera.centre for trace, _ in asked[i])
         return [
-            still_there(trace, green, placed[i].camera, first, clear, oriented.misregistration_m)
-            for (trace, clear), first in zip(asked[i], firsts, strict=True)
+            still_there(trace, green, placed[i].camera, centres[trace.sighting], clear, oriented.misregistration_m)
+            for trace, clear in asked[i]
         ]
 
     verdicts = defaultdict(list)
@@ -72,7 +73,7 @@ def _witnesses(trace: Trace, first: int, oriented: Orientation) -> Iterator[tupl
             clear &= ~doubtful
         turn = unit(view.camera.centre - middle) - towards_first
         across = float(norm(turn - (turn @ along) * along))
-        if clear.mean() > 0.2 and across > 0.04:
+        if clear.mean() > 0.2 and across > LEAST_TURN_RAD:
             rated.append((-clear.mean() * min(across, 0.25) / float(np.mean(gsd_mm[clear])), i, clear))
     for _, i, clear in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]:
         yield i, clear
