@@ -22,7 +22,6 @@ from crackgis.orientation.solution import SecondLook, solve
 from crackgis.orientation.vetoes import vetted
 from crackgis.simulation.flight import Flight, write_flight
 from crackgis.simulation.scene import Cracking
-from crackgis.simulation.truth import score
 from tests.helpers import layer
 from tests.orientation.placed import placed
 from tests.orientation.scenes import windowed_walls, write_courtyard, write_repeating_flight
@@ -114,10 +113,10 @@ def repeats(scratch):
         except crackgis.InputError as error:
             print(f"25 cm repeats, {name}: refused: {error}")
             continue
-        found, normal = score(output, truth), json.loads(layer(output, "faces").frame[0])["axes"][2]
+        normal = json.loads(layer(output, "faces").frame[0])["axes"][2]
         print(
             f"25 cm repeats, {name}: {summary.photos_used} of {len(truth.cameras)} used; "
-            f"found {found.found:.0%}, length error {found.length_error:.1%}, "
+            f"length {summary.length_m / truth.length_m - 1:+.1%}, "
             f"range {layer(output, 'photos').range_m.median() / flight.range_m - 1:+.1%} "
             f"± {layer(output).scale_sigma_percent.median():.1f}%, "
             f"tilt {np.degrees(np.arccos(normal[2])) - flight.tilt_deg:+.1f}°",

@@ -15,6 +15,7 @@ _FIX_SIGMAS = 4.0
 _FIX_SLACK = 0.015  # of the range, since a late shutter or an antenna's lever arm moves a true fix
 _TILT_RAD = np.radians(8)
 _HEADING_RAD = np.radians(20)
+_OUTVOTING_PARTNERS = 3
 _MOST_ASTRAY = 0.2  # of the photos; fewer may simply have false tags
 
 
@@ -36,8 +37,8 @@ def witnesses(block: Block, priors: Priors, kept: float) -> Witnesses:
     """Checks a georeferenced block, whose adjustment has kept this share of the matches."""
     poor = kept < _LEAST_KEPT or np.median(misfit_sigmas(block)) > _WORST_RESIDUAL_SIGMAS
     tied = np.bincount(block.photo, minlength=len(block.centres)) > 0
-    fixed, slack_m = priors.has_fix & tied, _FIX_SLACK * np.median(norm(block.in_camera_axes()))
-    astray = norm((block.centres - priors.centres) / (_FIX_SIGMAS * priors.sigma_m + slack_m))[fixed] > 1
+    fixed = priors.has_fix & tied
+    astray = _astray(block, priors)[fixed]
     # A gimbal's constant offset says nothing against the block.
     lean = (block.rotations[:, :, 2] - priors.rotations[:, :, 2])[priors.has_angles & tied]
     leaning = norm(lean - np.median(lean, axis=0)) > _TILT_RAD if len(lean) else np.empty(0, bool)
@@ -47,6 +48,18 @@ def witnesses(block: Block, priors: Priors, kept: float) -> Witnesses:
     return Witnesses(
         bool(poor), _many(astray), _many(leaning) or _many(turned), _stretch(block.centres[fixed], priors[fixed])
     )
+
+
+def strays(block: Block, priors: Priors, pairs: Array) -> Array:
+    """Returns the photos that lie far from their RTK fixes, and have too few partners to show that the fix is false."""
+    astray = _astray(block, priors) & priors.has_rtk
+    partners = np.bincount(pairs.ravel(), ~astray[pairs[:, ::-1]].ravel(), len(astray))
+    return np.flatnonzero(astray & (partners < _OUTVOTING_PARTNERS))
+
+
+def _astray(block: Block, priors: Priors) -> Array:
+    slack_m = _FIX_SLACK * np.median(norm(block.in_camera_axes()))
+    return norm((block.centres - priors.centres) / (_FIX_SIGMAS * priors.sigma_m + slack_m)) > 1
 
 
 def _off_common_heading(rotations: Array, tagged: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from crackgis.arrays import Array, norm
 from crackgis.geometry.camera import Lens
 from crackgis.orientation.block import Block, Matches, rough_block, tracked
-from crackgis.orientation.checks import Witnesses, witnesses
+from crackgis.orientation.checks import Witnesses, strays, witnesses
 from crackgis.orientation.georeferencing import Georeferenced, georeferenced
 from crackgis.orientation.guided import loosely_tied, overlapping_pairs
 from crackgis.orientation.lenses import TestedLenses, adjust_testing_lenses
@@ -56,6 +56,7 @@ class Solution:
     focal_sigma: Array  # relative, for each photo; 0 for a calibrated lens
     findings: Findings = field(default_factory=Findings)
     refusal: str | None = None  # why its photos are left out
+    strays: Sequence[int] = ()  # photos whose matches are more likely false than their fixes
 
     @property
     def doubted(self) -> bool:
@@ -114,7 +115,8 @@ def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Match
     false_yaws = int((tags.has_heading & ~mended.has_heading).sum())
     findings = Findings(0.0, false_yaws, int(tested.contradicted.sum()), against, fit.choice)
     refusal = _refusal(against, sigma, len(block.centres))
-    return Solution(fit.block, replace(fit.scale, sigma=sigma), adjusted.focal_sigma, findings, refusal)
+    astray = [] if against.fixes else strays(fit.block, mended, np.array(list(matches))).tolist()
+    return Solution(fit.block, replace(fit.scale, sigma=sigma), adjusted.focal_sigma, findings, refusal, astray)
 
 
 def _refusal(against: Witnesses, scale_sigma: float, photos: int) -> str | None:

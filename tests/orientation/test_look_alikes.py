@@ -7,6 +7,8 @@ import pytest
 
 import crackgis
 from crackgis.geometry.camera import Camera, Lens, rotation_from_gimbal
+from crackgis.orientation.block import tracked
+from crackgis.orientation.checks import strays
 from crackgis.orientation.matching import match_of_cameras
 from crackgis.orientation.priors import priors_from_tags
 from crackgis.orientation.vetoes import vetted
@@ -47,6 +49,16 @@ def test_a_consistent_but_false_pair_is_vetoed(near, shift_m, yaw_deg, rtk, step
     assert vetted(matches, priors).keys() == matches.keys()
     false = Camera(LENS, rotation_from_gimbal(yaw_deg, 0, 0), station(4).centre + shift_m)
     assert matches.keys() - vetted(matches | {(3, 4): seen_from(station(3), false)}, priors).keys() == {(3, 4)}
+
+
+@pytest.mark.parametrize(("steps", "expected"), [([1], [4]), ([1, 2], [])], ids=["in a chain", "well braced"])
+def test_a_photo_far_from_its_rtk_fix_is_believed_only_if_several_others_hold_it(near, steps, expected):
+    centres = np.array([station(n).centre for n in range(8)])
+    matches = {(i, i + step): seen_from(station(i), station(i + step)) for step in steps for i in range(8 - step)}
+    block = tracked([LENS] * 8, np.array([station(0).rotation] * 8), centres, matches.items())[0].triangulated()
+    fixes = centres + np.outer(np.arange(8) == 4, (0.3, 0, 0))
+    priors = priors_from_tags([crackgis.read_photo(near.args[0] / "DJI_0001.JPG")] * 8, fixes, None)
+    assert strays(block, priors, np.array(list(matches))).tolist() == expected
 
 
 @pytest.fixture(scope="module")

@@ -118,6 +118,7 @@ def orient(inputs: SurveyInputs, options: Options, pairing: Pairing) -> Orientat
 def _scene(usable: list[int], pairing: Pairing, priors: Priors, anchor: Anchor, options: Options) -> _Scene:
     lenses = [photo.lens for photo in pairing.photos if photo.lens]
     placement = place_photos(usable, pairing, priors, anchor, options)
+    priors = priors.without_ranges() if placement.false_ranges else priors
 
     def by_tags_alone() -> dict[int, Camera]:
         known = (i for i in usable if i not in placement.placed and priors.has_fix[i] and priors.has_angles[i])

@@ -115,6 +115,9 @@ class _Solver:
             self.pairing.workers.progress("Placing photos", len(solved), len(found))
             solved.append(self._solve(photos, own, [lenses[i] for i in photos]))
         self.pairing.workers.progress("Placing photos", len(found), max(len(found), 1))
+        if astray := {int(photos[i]) for photos, each in solved for i in each.strays}:
+            self.pairing.vetoed |= astray
+            return self.outcome({pair: each for pair, each in matches.items() if astray.isdisjoint(pair)})
         solved = [(photos, _unless_turned_round(each, len(self.usable))) for photos, each in solved]
         choices = (each.findings.choice for _, each in solved if not each.refusal)
         if false_ranges := any(source.is_range for choice in choices if choice for source in choice.overruled):
