@@ -20,6 +20,7 @@ from crackgis.orientation.tag_faults import in_one_datum, without_false_yaws, wi
 
 NO_FIX = "has no position or altitude in its tags, and matches no photo that has"
 UNSCALED = "matches only a few photos, too close together to give a scale"
+VAGUE_RANGE = "has only a range for a scale, and the photos' ranges vary too much or their focal length is too unsure"
 NO_DEPTH = "matches only photos taken from the same spot, which say nothing of the range"
 INCONSISTENT = "its matches fit no one set of poses (look-alike parts, a moving scene or an altered picture)"
 CONTRADICTED = "its matches give poses that its tags contradict (look-alike parts, or false tags)"
@@ -70,7 +71,9 @@ def solve(lenses: Sequence[Lens], tags: Priors, matches: Matches, look: SecondLo
     mended, jump_m = without_height_jumps(rough, tags)
     start = georeferenced(rough, mended := in_one_datum(rough, mended))
     if not tags.has_fix.any() or (start.scale.sigma > 3 * WORST_SCALE_SIGMA and not _fixes_give_scale(tags)):
-        return Solution(rough, start.scale, np.zeros(len(lenses)), refusal=UNSCALED if tags.has_fix.any() else NO_FIX)
+        return Solution(
+            rough, start.scale, np.zeros(len(lenses)), refusal=_unscaled(start.scale) if tags.has_fix.any() else NO_FIX
+        )
     solution = _finished(start, tags, mended, matches, look)
     if solution.doubted and tags.has_rtk.all():
         # Matches one window along have the right epipolar lines and a wrong depth, which spoils only the start.
@@ -114,20 +117,25 @@ def _finished(start: Georeferenced, tags: Priors, mended: Priors, matches: Match
         sigma = max(sigma, adjusted.scale_sigma, against.stretch if against.fixes else 0)
     false_yaws = int((tags.has_heading & ~mended.has_heading).sum())
     findings = Findings(0.0, false_yaws, int(tested.contradicted.sum()), against, fit.choice)
-    refusal = _refusal(against, sigma, len(block.centres))
+    scale = replace(fit.scale, sigma=sigma)
+    refusal = _refusal(against, scale, len(block.centres))
     astray = [] if against.fixes else strays(fit.block, mended, np.array(list(matches))).tolist()
-    return Solution(fit.block, replace(fit.scale, sigma=sigma), adjusted.focal_sigma, findings, refusal, astray)
+    return Solution(fit.block, scale, adjusted.focal_sigma, findings, refusal, astray)
 
 
-def _refusal(against: Witnesses, scale_sigma: float, photos: int) -> str | None:
+def _refusal(against: Witnesses, scale: Scale, photos: int) -> str | None:
     """Refuses a block on the word of its own residuals, or of two kinds of tag. One kind may itself be false."""
     if against.residuals:
         return INCONSISTENT
-    if against.fixes and (against.gimbals or scale_sigma > WORST_SCALE_SIGMA):
+    if against.fixes and (against.gimbals or scale.sigma > WORST_SCALE_SIGMA):
         return CONTRADICTED
     if against.any and photos <= _TOO_FEW_TO_OVERRULE:
         return CONTRADICTED
-    return UNSCALED if scale_sigma > WORST_SCALE_SIGMA else None
+    return _unscaled(scale) if scale.sigma > WORST_SCALE_SIGMA else None
+
+
+def _unscaled(scale: Scale) -> str:
+    return VAGUE_RANGE if scale.from_range else UNSCALED
 
 
 def _strengthened(tested: TestedLenses, matches: Matches, look: SecondLook) -> TestedLenses:

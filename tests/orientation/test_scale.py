@@ -25,6 +25,12 @@ def test_a_distance_against_plain_fixes_is_refused_with_both_names(far):
         far(lambda _, photo: without_rtk(photo, rng), distance=6)
 
 
+def test_a_range_through_an_unsure_focal_length_is_refused_for_that(near):
+    rng = np.random.default_rng(0)
+    with pytest.raises(crackgis.InputError, match="too vague.*focal length is unsure"):
+        near(lambda _, p: replace(without_rtk(p, rng, 1.0), lens=replace(p.lens, calibrated=False), focal_conflict=0.4))
+
+
 @pytest.mark.parametrize(
     ("fixes", "laser", "distance", "used", "conflict"),
     [

@@ -30,6 +30,7 @@ from crackgis.orientation.solution import (
     NO_DEPTH,
     NO_FIX,
     UNSCALED,
+    VAGUE_RANGE,
     SecondLook,
     Solution,
     solve,
@@ -279,6 +280,11 @@ def no_face(inputs: SurveyInputs, placement: Placement, priors: Priors) -> Input
         return InputError(
             "The photos cannot be oriented: their matches fit no one set of poses. Look-alike parts, a moving scene or "
             f"altered pictures do that. Use the originals, fly with more overlap, or give --poses.{aside}"
+        )
+    if VAGUE_RANGE in reasons:
+        return InputError(
+            "No source of scale: the positions give none, and the laser range or --distance gives too vague a one, "
+            "since the photos' ranges vary widely or their focal length is unsure. Fly with RTK, or at one distance."
         )
     if NO_DEPTH in reasons:
         return InputError(f"No source of scale: the photos were all taken from one spot. {_REMEDY}")
