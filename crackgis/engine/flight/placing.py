@@ -30,6 +30,7 @@ from crackgis.orientation.solution import (
     NO_DEPTH,
     NO_FIX,
     UNSCALED,
+    VAGUE_RANGE,
     SecondLook,
     Solution,
     solve,
@@ -115,6 +116,9 @@ class _Solver:
             self.pairing.workers.progress("Placing photos", len(solved), len(found))
             solved.append(self._solve(photos, own, [lenses[i] for i in photos]))
         self.pairing.workers.progress("Placing photos", len(found), max(len(found), 1))
+        if astray := {int(photos[i]) for photos, each in solved for i in each.strays}:
+            self.pairing.vetoed |= astray
+            return self.outcome({pair: each for pair, each in matches.items() if astray.isdisjoint(pair)})
         solved = [(photos, _unless_turned_round(each, len(self.usable))) for photos, each in solved]
         choices = (each.findings.choice for _, each in solved if not each.refusal)
         if false_ranges := any(source.is_range for choice in choices if choice for source in choice.overruled):
@@ -276,6 +280,11 @@ def no_face(inputs: SurveyInputs, placement: Placement, priors: Priors) -> Input
         return InputError(
             "The photos cannot be oriented: their matches fit no one set of poses. Look-alike parts, a moving scene or "
             f"altered pictures do that. Use the originals, fly with more overlap, or give --poses.{aside}"
+        )
+    if VAGUE_RANGE in reasons:
+        return InputError(
+            "No source of scale: the positions give none, and the laser range or --distance gives too vague a one, "
+            "since the photos' ranges vary widely or their focal length is unsure. Fly with RTK, or at one distance."
         )
     if NO_DEPTH in reasons:
         return InputError(f"No source of scale: the photos were all taken from one spot. {_REMEDY}")
