@@ -32,9 +32,14 @@ class Lens:
 
     def to_pixels(self, ideal: Array) -> Array:
         """(N, 2) points on the plane z = 1 to pixels."""
-        r2 = np.einsum("ij,ij->i", ideal, ideal)
-        distorted = ideal * self._radial(r2)[:, None] + self._tangential(ideal)
-        return distorted * (self.fx, self.fy) + (self.cx, self.cy)
+        x, y = ideal.T
+        r2 = x * x + y * y
+        # This is `_radial` and `_tangential` together, in the fewest passes over the points.
+        gain = self._radial(r2) + 2 * (self.p1 * y + self.p2 * x)
+        pixels = np.empty(ideal.shape)
+        pixels[:, 0] = (x * gain + self.p2 * r2) * self.fx + self.cx
+        pixels[:, 1] = (y * gain + self.p1 * r2) * self.fy + self.cy
+        return pixels
 
     def to_ideal(self, pixels: Array) -> Array:
         distorted = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
@@ -99,10 +104,10 @@ class Camera:
 
     def project(self, world: Array) -> Array:
         """(N, 3) to pixels; NaN for a point behind the camera or far outside its view."""
-        local = (world - self.centre) @ self.rotation.T
-        ideal = local[:, :2] / np.where(local[:, 2:] > 0, local[:, 2:], np.nan)
-        ideal[norm(ideal) > self.lens.widest_radius] = np.nan
-        return self.lens.to_pixels(ideal)
+        local = self.rotation @ (world - self.centre).T
+        ideal = local[:2] / np.where(local[2] > 0, local[2], np.nan)
+        ideal[0, ideal[0] ** 2 + ideal[1] ** 2 > self.lens.widest_radius**2] = np.nan
+        return self.lens.to_pixels(ideal.T)
 
     def rays(self, pixels: Array) -> Array:
         """(N, 3) world directions, each one unit long on the camera's axis."""
@@ -110,8 +115,9 @@ class Camera:
 
     def inset_px(self, pixels: Array) -> Array:
         """How far each point lies inside the picture; negative outside."""
-        inset = np.minimum(pixels, (self.lens.width - 1, self.lens.height - 1) - pixels).min(axis=1)
-        return np.nan_to_num(inset, nan=-np.inf)
+        x, y = pixels.T
+        inset = np.minimum(np.minimum(x, self.lens.width - 1 - x), np.minimum(y, self.lens.height - 1 - y))
+        return np.fmax(inset, -np.inf)  # which also makes NaN outside
 
 
 def rotation_from_gimbal(yaw: float, pitch: float, roll: float) -> Array:

@@ -7,7 +7,6 @@ from functools import cached_property
 import cv2
 import numpy as np
 import shapely
-from skimage.measure import approximate_polygon
 
 from crackgis.arrays import Array, norm, quarter_turn, unit
 from crackgis.geometry.face import Face
@@ -124,7 +123,7 @@ def _sides(ring: Array, corner: Array, cell_m: float, finder: EdgeFinder | None)
     for k, run in enumerate(runs):
         line = ring[run]
         if corner[run[0]] >= 0:
-            kept = approximate_polygon(line, 0.1 * cell_m)
+            kept = shapely.get_coordinates(shapely.simplify(shapely.linestrings(line.repeat(2, axis=0)), 0.1 * cell_m))
             yield from (
                 _Side(kept[j : j + 2], True) for j in range(len(kept) - 1) if norm(kept[j + 1] - kept[j]) > 1e-6
             )

@@ -1,6 +1,7 @@
 """The reduced copy of a photo on which the surface is worked out."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -24,26 +25,22 @@ class Reduced:
     reduction: float  # full-size pixels to one of these
 
     def grey(self, halved: bool = False) -> Array:
-        return self._decoded("GRAY", 2 if halved else 1)[..., 0]
+        return _decoded(self, "GRAY", 2 if halved else 1)[..., 0]
 
     def sky_coloured(self, size: tuple[int, int]) -> Array:
         """Flags, on a grid of this width and height, what is as blue as a clear sky or as bright as a clouded one."""
-        rgb = cv2.resize(self._decoded("RGB", 2), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        rgb = cv2.resize(_decoded(self, "RGB", 2), size, interpolation=cv2.INTER_NEAREST_EXACT)
         red, green, blue = (channel.astype(np.int16) for channel in cv2.split(rgb))
         clear = (blue > red + _SKY_BLUE_LEVELS) & (green > red + _SKY_GREEN_LEVELS)
         return clear | ((blue > _SKY_LEVEL) & (blue + 10 > red))
 
     def colours_at(self, places: Array) -> Array:
         """Returns the (N, 3) local mean colour at places given as shares of the height and the width."""
-        small = cv2.blur(self._decoded("RGB", 8), (3, 3))
+        small = cv2.blur(_decoded(self, "RGB", 8), (3, 3))
         return small[*(places * self.size[::-1] / 8).astype(int).T].astype(np.float32)
 
     def posed(self, full_size: Camera) -> "Posed":
         return Posed(self, replace(full_size, lens=full_size.lens.reduced(self.reduction, *self.size)))
-
-    def _decoded(self, colours: str, reduction: int) -> Array:
-        width, height = (-(-side // reduction) for side in self.size)
-        return simplejpeg.decode_jpeg(self.jpeg, colours, min_height=height, min_width=width)
 
 
 @dataclass(frozen=True)
@@ -63,3 +60,11 @@ def reduced_copy(rgb: Array, reduction: int, lens: Lens) -> Reduced:
         shrink = 1
     jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 96, colorsubsampling="420")
     return Reduced(jpeg, (rgb.shape[1], rgb.shape[0]), reduction / shrink)
+
+
+@lru_cache(maxsize=256)  # each face asks again for the photos that show it
+def _decoded(picture: Reduced, colours: str, reduction: int) -> Array:
+    width, height = (-(-side // reduction) for side in picture.size)
+    decoded = simplejpeg.decode_jpeg(picture.jpeg, colours, min_height=height, min_width=width)
+    decoded.setflags(write=False)
+    return decoded

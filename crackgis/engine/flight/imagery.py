@@ -78,12 +78,9 @@ def canvases(
 
 def keep(job: Job, step: str, patches: Mapping[int, list[Patch]]) -> dict[int, list[TileKey]]:
     """A photo's patches stay on disk until the images are drawn. Returns the tiles that it has on each face."""
-    tiles = {}
-    for n, own in patches.items():
-        if own:
-            job.cache.save(f"{step}-{n}", own)
-            tiles[n] = [patch.tile for patch in own]
-    return tiles
+    if painted := {n: own for n, own in patches.items() if own}:
+        job.cache.save(step, painted)
+    return {n: [patch.tile for patch in own] for n, own in painted.items()}
 
 
 def draw(
@@ -115,7 +112,7 @@ def draw(
             _draw,
             job,
             canvas,
-            _tiles(job, {f"{s}-{n}": keys[n] for s, keys in layers.items() if n in keys}),
+            _tiles(job, n, {s: keys[n] for s, keys in layers.items() if n in keys}),
         )
         for n, canvas in enumerate(all_canvases)
     ]
@@ -127,12 +124,12 @@ def _on_face(crack: Crack, plan: ViewPlan) -> Array:
     return local[np.abs(local[:, 2]) < OFF_FACE, :2]
 
 
-def _tiles(job: Job, keys_by_step: Mapping[str, list[TileKey]]) -> Iterator[Tile]:
+def _tiles(job: Job, face: int, keys_by_step: Mapping[str, list[TileKey]]) -> Iterator[Tile]:
     """Each tile as soon as its last patch has been read, so that only the seams are held in memory."""
     last_step = {key: step for step, keys in keys_by_step.items() for key in keys}
     waiting: dict[TileKey, list[tuple[bool, Patch]]] = defaultdict(list)
     for step in keys_by_step:
-        for patch in job.cache.load(step):
+        for patch in job.cache.load(step)[face]:
             key = patch.tile
             waiting[key].append((step.startswith("over"), patch))
             if last_step[key] == step:

@@ -52,9 +52,10 @@ def work_on(share: Share, options: Options) -> Findings:
     rgb = decode(share.photo)
     patches = {n: warp(rgb, view, share.grids[n], surfaces[n]) for n, view in views.items()}
     spots = {n: surfaces[n].face.to_world(v.cells.centres_uv(v.search)) for n, v in views.items() if v.search.any()}
-    blur_px = {n: blur_at(rgb, np.nan_to_num(camera.project(world))) for n, world in spots.items()}
-    if not blur_px:
+    if not spots:
         return Findings(patches)
+    blurs_px = blur_at(rgb, np.nan_to_num(camera.project(np.concatenate([*spots.values()]))))
+    blur_px = dict(zip(spots, np.split(blurs_px, np.cumsum([len(own) for own in spots.values()])), strict=False))
 
     wanted = _wanted_blocks(share, block_shape(*rgb.shape[:2]))
     gsd_mm = min(views[n].gsd_mm for n in blur_px)
@@ -65,7 +66,7 @@ def work_on(share: Share, options: Options) -> Findings:
     blocks, pixels = (np.s_[low[1] * k : high[1] * k, low[0] * k : high[0] * k] for k in (1, BLOCK_PX))
     lift = partial(_lift, share, low * BLOCK_PX)
     sightings = search(share.name, Pyramid(rgb[pixels]), wanted[blocks], gsd_mm, lift, options)
-    typical_px = float(np.median(np.concatenate([*blur_px.values()])))
+    typical_px = float(np.median(blurs_px))
     sightings = [replace(seen, blur_px=typical_px, scale_sigma=share.scale_sigma) for seen in sightings]
     return Findings(patches, blur_px, sightings)
 
