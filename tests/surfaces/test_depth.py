@@ -57,8 +57,9 @@ def test_ranges_are_true_whichever_way_the_camera_moves_and_turns(seed):
     texture = concrete_albedo(rng, (900, 900))
     depth = depth_maps(cameras, [photo(camera, texture, rng) for camera in cameras], rng)[0]
     error, on_step = errors(depth), ranges_on(DECK_WITH_A_STEP[2:], map_camera(cameras[0]), False) > 0
+    on_step = cv2.erode(on_step.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0  # a window blurs its edge
     assert np.nanmedian(error) < 0.001 and np.mean(error > 0.012) < 0.015
-    assert np.mean(error < 0.012) > 0.65 and np.mean(error[on_step] < 0.012) > 0.8
+    assert np.mean(error < 0.012) > 0.65 and np.mean(error[on_step] < 0.012) > 0.85
 
 
 def test_texture_that_repeats_along_the_flight_gets_its_true_range_and_a_passing_car_gets_none():
