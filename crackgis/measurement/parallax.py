@@ -37,7 +37,10 @@ class Trace:
 
 
 def doubtful_traces(sightings: Sequence[Sighting], centres: Array, misregistration_m: float) -> Iterator[Trace]:
-    """Yields the traces that no second photo has yet shown to lie on their face. Each sighting has its `centres` row."""
+    """Yields the traces that no second photo has yet shown to lie on their face.
+
+    `centres` has the camera of each sighting.
+    """
     points = np.concatenate([seen.points for seen in sightings])
     source = np.repeat(np.arange(len(sightings)), [len(seen.points) for seen in sightings])
     tree = KDTree(points)

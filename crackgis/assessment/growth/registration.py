@@ -3,8 +3,10 @@
 Fixes differ by centimetres between years and by metres between datums, and each block has its own slight bend.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, product
 
 import cv2
 import numpy as np
@@ -20,6 +22,10 @@ from crackgis.outputs.stored import StoredFace
 
 _SAME_PLACE_M = 300.0  # between datums
 _SAME_FACE_M = 3.0  # once one face is registered
+_FIRST_TRIED, _OTHERS_TRIED = 10, 4  # faces
+_LEAST_SHARE = 0.1  # of a face's spots
+_BROAD_M2 = 1.0
+_SAME_WAY = np.cos(np.radians(20))
 _MOST_PIXELS = 1_500_000
 _MOST_FEATURES = 6000
 _FEWEST_MATCHES = 12
@@ -72,14 +78,21 @@ def register(old: Epoch, new: Epoch) -> Registration:
             textures[key] = _texture(face, pixel_m)
         return textures[key]
 
-    parts, first = [], None
-    for ours in old.faces:
-        for theirs in new.faces:
-            if _may_be_one(ours, theirs, first):
-                pixel_m = max(_pixel_m(ours), _pixel_m(theirs))
-                if len(pairs := _matched(ours, theirs, texture(ours, pixel_m), texture(theirs, pixel_m))):
-                    parts.append(pairs)
-                    first = first or _warp(pairs, pairs)
+    def matched(ours: StoredFace, theirs: StoredFace) -> Array:
+        pixel_m = max(_pixel_m(ours), _pixel_m(theirs))
+        return _matched(ours, theirs, texture(ours, pixel_m), texture(theirs, pixel_m))
+
+    # Faces are stored largest first. One pair of the largest places the survey, and so says which others to pair.
+    largest = product(old.faces[:_FIRST_TRIED], new.faces[:_FIRST_TRIED])
+    attempts = (matched(ours, theirs) for ours, theirs in largest if ours.face.kind == theirs.face.kind)
+    first, parts = next(filter(len, attempts), None), []
+    if first is not None:
+        rough, places = _warp(first, first), _Places(new.faces)
+        for ours in old.faces:
+            under, near = places.candidates(ours, rough)
+            found = [pairs for theirs in under if len(pairs := matched(ours, theirs))]
+            parts += found or islice(filter(len, (matched(ours, theirs) for theirs in near)), 1)
+        parts = parts or [first]
     if not parts:
         raise NothingInCommon(
             f"{old.path.name} and {new.path.name} show no surface in common. Check that they are of the same "
@@ -104,10 +117,33 @@ def _check_same_place(old: Epoch, new: Epoch) -> None:
         )
 
 
-def _may_be_one(ours: StoredFace, theirs: StoredFace, rough: Warp | None) -> bool:
-    if ours.face.kind != theirs.face.kind:
-        return False
-    return rough is None or KDTree(theirs.spread).query(rough(ours.spread[:500]))[0].min() < _SAME_FACE_M
+class _Places:
+    """Where the faces of the later survey are."""
+
+    def __init__(self, faces: Sequence[StoredFace]) -> None:
+        self.faces = faces
+        spots = [face.spread[: int(np.clip(200 * face.row["area_m2"], 100, 4000))] for face in faces]
+        self.owner, self.tree = np.repeat(np.arange(len(faces)), list(map(len, spots))), KDTree(np.concatenate(spots))
+
+    def candidates(self, ours: StoredFace, rough: Warp) -> tuple[list[StoredFace], list[StoredFace]]:
+        """Returns the faces that lie where this one lands; and, if it is broad, a few that it may be if flown apart."""
+        spots = rough(ours.spread[:200])
+        if not len(spots):
+            return [], []
+        distance_m, nearest = self.tree.query(spots, distance_upper_bound=_SAME_FACE_M)
+        shares = np.bincount(self.owner[nearest[np.isfinite(distance_m)]], minlength=len(self.faces)) / len(spots)
+        under = [self.faces[n] for n in np.flatnonzero(shares > _LEAST_SHARE).tolist()]
+        if ours.row["area_m2"] < _BROAD_M2:
+            return [face for face in under if _same_way(ours, face)], []
+        within = np.unique(self.owner[np.concatenate(self.tree.query_ball_point(spots[:8], _SAME_FACE_M)).astype(int)])
+        near = [self.faces[n] for n in within.tolist() if shares[n] <= _LEAST_SHARE and _same_way(ours, self.faces[n])]
+        return [face for face in under if _same_way(ours, face)], near[:_OTHERS_TRIED]
+
+
+def _same_way(ours: StoredFace, theirs: StoredFace) -> bool:
+    """Says whether two faces look the same way. A slope of 45 degrees may be a deck one year and a wall the next."""
+    flat = ours.face.radius_m is None and theirs.face.radius_m is None
+    return ours.face.kind == theirs.face.kind or (flat and ours.face.axes[2] @ theirs.face.axes[2] > _SAME_WAY)
 
 
 def _pixel_m(face: StoredFace) -> float:
