@@ -148,7 +148,9 @@ class _Solver:
     def doubted(self, outcome: _Outcome) -> set[int]:
         """Returns the photos that other matches might place better."""
         photos = {int(i) for members, each in outcome.solved if each.doubted for i in members}
-        photos |= {i for pair in outcome.untied for i in pair}
+        # A group that is left out only for want of a scale is tied well enough already.
+        unscaled = {int(i): n for n, (members, each) in enumerate(outcome.solved) if each.refusal for i in members}
+        photos |= {k for i, j in outcome.untied if unscaled.get(i, -1) != unscaled.get(j, -2) for k in (i, j)}
         reasons = set(outcome.placement.left_out.values())
         if not outcome.placement.placed and not np.isfinite(self.priors.range_m).any():
             # With no range known, nothing says which photos overlap.
