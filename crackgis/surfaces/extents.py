@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, closed, grown, norm, opened
 from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
@@ -97,8 +98,11 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
         votes, undecided = _votes(face, coarse, known, asked, witnesses)
         added = _consistent(face, coarse, known, votes, zip(witnesses, undecided, strict=True))
         added |= _allowed(known | added, votes, footprint_m / coarse.size_m)
-        added = added.repeat(_COARSER, 0).repeat(_COARSER, 1)
+        rim = _flights_rim(known | added, votes)
+        added, rim = (each.repeat(_COARSER, 0).repeat(_COARSER, 1) for each in (added, rim))
         flags |= added | (closed(flags | added, 2) & grown(added, 3))
+        rim &= ~flags
+        flags[rim] = _framed(face.to_world(cells.centres_uv(rim)), witnesses)
     return Extent(segment, cells, _solid(flags, cells.size_m))
 
 
@@ -245,6 +249,23 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     fillable[[0, gap[0, 0], gap[-1, -1]]] = False
     added |= fillable[gap]
     return _joined_to(known, added)
+
+
+def _flights_rim(held: Array, votes: _Votes) -> Array:
+    """Finds the cells along the edges at which a face only runs out of the pictures."""
+    against = votes.through + votes.hidden + votes.unlike + votes.unmatched > 0
+    unseen = ~held & ~against & (votes.agree + votes.alike == 0)
+    return grown(held) & grown(unseen, 2) & ~grown(against & ~held)
+
+
+def _framed(world: Array, witnesses: Sequence[Witness]) -> Array:
+    """Says which points lie in a photo that shows little but their face."""
+    framed, tree = np.zeros(len(world), bool), KDTree(world)
+    for witness in (each for each in witnesses if each.share > _LITTLE_ELSE and len(world)):
+        camera = witness.photo.camera
+        rows = np.array(tree.query_ball_point(camera.centre, float(np.nanmax(witness.depth.range_m)) * 1.2), int)
+        framed[rows] |= camera.inset_px(camera.project(world[rows])) > 0
+    return framed
 
 
 def _solid(flags: Array, cell_m: float) -> Array:

@@ -238,6 +238,7 @@ def _rate(spots: _Spots, camera: Camera, cell_m: float, clearance: Clearance) ->
     # At a steep slant, a small error in the face's height moves a crack far.
     cost *= 1 + 10 * np.maximum(_FAIR_COSINE - cosine[facing], 0)
     cost[clearance.unconfirmed_at(pixels)] *= 50
+    cost[inset_px <= 0] *= 1000
     cost = np.where(inset_cells > -0.8, cost, np.inf)
 
     def grid(values: Array, elsewhere: float) -> Array:
