@@ -105,14 +105,12 @@ def run_export(**options: Any) -> None:
 
 
 def run_demo(output: Path) -> None:
-    from crackgis.simulation.flight import Flight, write_flight
-    from crackgis.simulation.scene import Cracking
+    from crackgis.simulation.girder_bridge import GirderBridge, write_girder_bridge
 
     photos = output / "simulated-photos"  # not a name under which real photos would be lying
-    print("This is a SIMULATED flight over a simulated deck. None of it is a real structure.", flush=True)
+    print("This is a SIMULATED flight round a simulated bridge. None of it is a real structure.", flush=True)
     with reporter("bar") as report:
-        flight = Flight(photos_per_strip=8, cracking=Cracking(per_m2=1.6, width_mm=(0.3, 3.0), length_m=(0.4, 1.6)))
-        truth = write_flight(photos, flight, partial(report, "Simulating photos"))
+        truth = write_girder_bridge(photos, GirderBridge(), partial(report, "Simulating photos"))
     run_map([photos], output / "demo.gpkg", "bar", overwrite=True)
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 

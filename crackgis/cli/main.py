@@ -95,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("clear-cache", "Remove the unfinished work of runs that were stopped.")
 
-    add = command("demo", "Simulate a flight and map it.").add_argument
+    add = command("demo", "Simulate a flight round a girder bridge and map it.").add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
 
     add = command("train", "Train or fine-tune a model.").add_argument
