@@ -105,12 +105,12 @@ def run_export(**options: Any) -> None:
 
 
 def run_demo(output: Path) -> None:
-    from crackgis.simulation.girder_bridge import GirderBridge, write_girder_bridge
+    from crackgis.simulation.girder_bridge import DEMO_BRIDGE, write_girder_bridge
 
     photos = output / "simulated-photos"  # not a name under which real photos would be lying
     print("This is a SIMULATED flight round a simulated bridge. None of it is a real structure.", flush=True)
     with reporter("bar") as report:
-        truth = write_girder_bridge(photos, GirderBridge(), partial(report, "Simulating photos"))
+        truth = write_girder_bridge(photos, DEMO_BRIDGE, partial(report, "Simulating photos"))
     run_map([photos], output / "demo.gpkg", "bar", overwrite=True)
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 

@@ -26,7 +26,9 @@ from crackgis.simulation.surroundings import surroundings
 from crackgis.simulation.truth import TrueCrack, TrueFace, Truth
 from crackgis.simulation.visibility import Visibility, cells_in_photo
 
-__all__ = ["GirderBridge", "SimulatedBridge", "write_girder_bridge"]
+__all__ = ["DEMO_BRIDGE", "GirderBridge", "SimulatedBridge", "write_girder_bridge"]
+
+DEMO_BRIDGE = GirderBridge(girders=2, length_m=1.4)  # small enough to simulate and map within a minute
 
 _AUTO_EXPOSURE = 0.7  # the share of a change in the light, in stops, that the camera makes up for
 _MOST_THREADS = 4

@@ -27,7 +27,7 @@ _FREEBOARD_M = 3.2  # from the water up to the cap
 
 @dataclass(frozen=True, kw_only=True)
 class GirderBridge(Drone):
-    """The defaults are the demo's: a short stretch beside the pier, in small photos."""
+    """The defaults give a short stretch beside the pier, in small photos."""
 
     size_px: tuple[int, int] = (1600, 1200)
     focal_px: float = 1300.0
