@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from crackgis.engine.tracking import track
     from crackgis.inputs.tags import read_photo
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "check",

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from crackgis.arrays import Array, closed, grown, norm, opened, shrunk, unit
 from crackgis.geometry.camera import Camera, Lens
 from crackgis.surfaces.pictures import Posed
-from crackgis.surfaces.stereo import FAIR_CORRELATION, GOOD_CORRELATION, StereoPair, grain_of
+from crackgis.surfaces.stereo import FAIR_CORRELATION, GOOD_CORRELATION, Grain, StereoPair
 
 SAME_RANGE = 0.012  # two ranges that differ by less than this share are of one surface
 _MAP_SIDE_PX = 220
@@ -27,7 +27,6 @@ _SMALLEST_PATCH_PX = 24
 _RIM_PX = 3  # of a depth map, which no window can be laid on
 _GUESSES = 60
 _NEARLY_ALL = 0.9
-_MOST_STRETCH = 2.5  # between a plane's widths in two photos
 _BEYOND_THE_TIES = 0.55, 2.0  # the shares of their ranges between which a surface is looked for
 _FEATURELESS = 0.002  # of a picture
 _HALVED_FROM_PX = 450
@@ -110,7 +109,7 @@ class _Search:
         self.one_plane = bool(self.planes) and len(self.planes[0][1].rows) > _NEARLY_ALL * len(ties)
         # A large picture of one plane is first matched at half size, which mostly leaves nothing to do.
         self.halved = self.one_plane and max(own.picture.size) >= _HALVED_FROM_PX
-        self.grains = {self.halved: grain_of(own, self.halved)}
+        self.grains = {self.halved: Grain(own, self.halved)}
         self.plain = cv2.resize(self.grains[self.halved].contrast, size) < _PLAIN_LEVELS
         self.sky = _sky(own.picture.sky_coloured(size), self.plain)
         self.textured = ~self.plain & ~self.sky
@@ -130,7 +129,7 @@ class _Search:
         for plane, points in self.planes[: 1 if self.one_plane else None]:
             wanted = self.unsolved() & shared
             wanted = wanted if self.one_plane else points.around(wanted)
-            if wanted.any() and 1 / _MOST_STRETCH < pair.stretch(plane) < _MOST_STRETCH:
+            if wanted.any() and pair.both_show(plane):
                 compared |= self._offer(*pair.near_plane(plane, wanted), _NEAR_PLANE_BONUS)
         wanted = opened(self.unsolved() & (compared if self.one_plane and compared.any() else shared), 2)
         if wanted.mean() > _WORTH_A_SEARCH / 2:
@@ -147,8 +146,8 @@ class _Search:
 
     def _pair(self, other: Posed, halved: bool) -> StereoPair:
         if halved not in self.grains:
-            self.grains[halved] = grain_of(self.own, halved)
-        return StereoPair(self.grains[halved], grain_of(other, halved), self.rays)
+            self.grains[halved] = Grain(self.own, halved)
+        return StereoPair(self.grains[halved], Grain(other, halved), self.rays)
 
     def _offer(self, range_m: Array, correlation: Array, bonus: float) -> Array:
         """Takes the matches that are better, and returns the pixels that were compared."""

@@ -5,42 +5,46 @@ the direction of flight. The neighbour is also sheared until a chosen plane has 
 then looks alike in both however slanted it is, and needs only a short search.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from crackgis.arrays import Array, norm, remap, unit
-from crackgis.geometry.camera import Camera
 from crackgis.surfaces.pictures import Posed
 
 FAIR_CORRELATION, GOOD_CORRELATION = 0.55, 0.7
+_MOST_STRETCH = 2.5
 _SHORT_SEARCH = 16  # disparities
 _WIDEST_RAD = np.radians(68)  # from square to the baseline; past it there is too little parallax
 _NODE_PX = 8  # the resampling is exact at nodes this far apart
 _WINDOW = np.array([1, 2, 2, 2, 1], np.float32) / 8  # over which a match is judged, at half size
 _MOST_DISPARITIES = 384
+_COARSE_PX = 1.2
 _NOISE_LEVELS = 0.6  # what is left of a camera's noise in a preview
 
 
-@dataclass(frozen=True)
 class Grain:
-    """A preview's fine detail at even contrast, with a camera that is in the preview's own pixels."""
+    """A photo's detail at even contrast, or one strong edge would speak for all the surface near it."""
 
-    camera: Camera
-    levels: Array  # uint8 round 128, and never 0
-    contrast: Array  # float32 grey levels, before it was evened
+    def __init__(self, photo: Posed, halved: bool) -> None:
+        self.camera, self._grey = photo.camera, photo.picture.grey(halved).astype(np.float32)
+        if halved:
+            self.camera = replace(self.camera, lens=self.camera.lens.reduced(2, *self._grey.shape[::-1]))
+        self.fine, self.contrast = _evened(self._grey, 5, _NOISE_LEVELS)
+
+    @cached_property
+    def coarse(self) -> Array:
+        """Its stains and mottling, which do not repeat as the ribs of a form liner do."""
+        return _evened(cv2.GaussianBlur(self._grey, (0, 0), _COARSE_PX), 11, _NOISE_LEVELS / 3)[0]
 
 
-def grain_of(photo: Posed, halved: bool) -> Grain:
-    """Evens out the contrast, or one strong edge would speak for all the surface near it."""
-    camera, detail = photo.camera, photo.picture.grey(halved).astype(np.float32)
-    if halved:
-        camera = replace(camera, lens=camera.lens.reduced(2, *detail.shape[::-1]))
-    detail -= cv2.blur(detail, (5, 5))
-    contrast = cv2.blur(np.abs(detail), (5, 5))
-    levels = cv2.convertScaleAbs(cv2.divide(detail, contrast + _NOISE_LEVELS), alpha=28, beta=128)
-    return Grain(camera, cv2.max(levels, 1), contrast)
+def _evened(grey: Array, window_px: int, noise_levels: float) -> tuple[Array, Array]:
+    """Returns the detail as uint8 round 128 and never 0, and its contrast in grey levels before it was evened."""
+    detail = grey - cv2.blur(grey, (window_px,) * 2)
+    contrast = cv2.blur(np.abs(detail), (window_px,) * 2)
+    return cv2.max(cv2.convertScaleAbs(cv2.divide(detail, contrast + noise_levels), alpha=28, beta=128), 1), contrast
 
 
 class StereoPair:
@@ -70,16 +74,17 @@ class StereoPair:
         across = np.hypot(y, z)
         return (np.arctan(x / across) - np.arctan(((x - self.baseline_m) / across + shift) / stretch)) / self.step_rad
 
-    def stretch(self, plane: Array) -> float:
-        """Returns how much wider the plane looks to the neighbour; it is negative from behind."""
-        return float(self._shear(plane, np.zeros(1))[0])
+    def both_show(self, plane: Array) -> bool:
+        """Says whether a plane is about as wide in both photos, as it must be for them to be matched on it."""
+        return 1 / _MOST_STRETCH < self._shear(plane, np.zeros(1))[0] < _MOST_STRETCH
 
     def near_plane(self, plane: Array, wanted: Array) -> tuple[Array, Array]:
         """Returns each ray's range and its correlation, from a short search round a plane.
 
         The correlation is NaN outside the neighbour's picture, and outside the box round the `wanted` rays.
         """
-        corner, left, right = self._rectified(plane, -_SHORT_SEARCH // 2, _SHORT_SEARCH, wanted)
+        corner, ours, theirs = self._rectified(plane, -_SHORT_SEARCH // 2, _SHORT_SEARCH, wanted)
+        left, right = _resampled(self.own.fine, ours), _resampled(self.other.fine, theirs)
         disparity, found = _searched(left, right, -_SHORT_SEARCH // 2, _SHORT_SEARCH)
         return self._ranges(plane, corner, *_judged(left, right, disparity, found))
 
@@ -92,8 +97,10 @@ class StereoPair:
         )
         least = 2 * int(max(least, -_MOST_DISPARITIES) // 2)
         count = int(np.clip(32 * np.ceil((most - least) / 32), 32, _MOST_DISPARITIES))
-        corner, left, right = self._rectified(plane, least, count, wanted)
-        rough, found = _searched(_halved(left), _halved(right), least // 2, count // 2, speckle_px=20)
+        corner, ours, theirs = self._rectified(plane, least, count, wanted)
+        left, right = _resampled(self.own.fine, ours), _resampled(self.other.fine, theirs)
+        coarse = _resampled(self.own.coarse, _halved(ours)), _resampled(self.other.coarse, _halved(theirs))
+        rough, found = _searched(*coarse, least // 2, count // 2, speckle_px=20)
         if not found.any():
             return self._ranges(plane, corner, *_judged(left, right, np.zeros(left.shape, np.float32), left == 255))
         # Where it found nothing, the nearest answer is the best guess.
@@ -112,7 +119,7 @@ class StereoPair:
         return self._ranges(plane, corner + (own[1].start * self.step_rad, 0), disparity, correlation)
 
     def _rectified(self, plane: Array, least: int, count: int, wanted: Array) -> tuple[Array, Array, Array]:
-        """Returns the angles of the first pixel, and both pictures resampled for a search of these disparities."""
+        """Returns the angles of the first pixel, and where in each picture to sample for these disparities."""
         angles = self.angles[wanted]
         # The matcher gives nothing for the columns whose search would leave the picture.
         spare = np.array([[max(least + count, 0), 0], [max(-least, 0), 0]]) + 4
@@ -125,8 +132,8 @@ class StereoPair:
         )
         slope, round_baseline = np.tan(towards.clip(-1.5, 1.5)), round_baseline[:, None]
         stretch, shift = self._shear(plane, round_baseline)
-        left = self._resampled(self.own, slope, round_baseline)
-        return corner, left, self._resampled(self.other, stretch * slope - shift, round_baseline)
+        ours = self._places(self.own, slope, round_baseline)
+        return corner, ours, self._places(self.other, stretch * slope - shift, round_baseline)
 
     def _ranges(self, plane: Array, corner: Array, disparity: Array, correlation: Array) -> tuple[Array, Array]:
         """Looks up each ray in the half-size grids of disparity and correlation, and triangulates it."""
@@ -147,13 +154,17 @@ class StereoPair:
         along, across, ahead = (self.baseline_m * self.axes @ plane).tolist()
         return 1 - along, across * np.sin(round_baseline_rad) + ahead * np.cos(round_baseline_rad)
 
-    def _resampled(self, grain: Grain, slope: Array, round_baseline_rad: Array) -> Array:
-        """Samples the picture between the nodes. It is 0 where the picture ends."""
+    def _places(self, grain: Grain, slope: Array, round_baseline_rad: Array) -> Array:
+        """Returns the pixel in each direction between the nodes."""
         nodes = np.stack(np.broadcast_arrays(slope, np.sin(round_baseline_rad), np.cos(round_baseline_rad)), axis=2)
         pixels = grain.camera.project(grain.camera.centre + nodes.reshape(-1, 3) @ self.axes)
         pixels = np.nan_to_num(pixels, nan=-1e5).reshape(*nodes.shape[:2], 2).astype(np.float32)
-        where = cv2.resize(pixels, None, fx=_NODE_PX, fy=_NODE_PX)[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
-        return remap(grain.levels, where, border=cv2.BORDER_CONSTANT)
+        return cv2.resize(pixels, None, fx=_NODE_PX, fy=_NODE_PX)[_NODE_PX:-_NODE_PX, _NODE_PX:-_NODE_PX]
+
+
+def _resampled(levels: Array, where: Array) -> Array:
+    """Samples a picture, giving 0 where it ends."""
+    return remap(levels, where, border=cv2.BORDER_CONSTANT)
 
 
 def _searched(left: Array, right: Array, least: int, count: int, speckle_px: int = 0) -> tuple[Array, Array]:

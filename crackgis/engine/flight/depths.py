@@ -9,6 +9,7 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.orientation.placement import Placement
 from crackgis.surfaces.depth import DepthMap, confirmed, depth_map
 from crackgis.surfaces.pictures import Reduced
+from crackgis.surfaces.ribbed_walls import with_ribbed_walls
 
 _FEWEST_TIES = 6
 _MOST_CANDIDATES = 10
@@ -20,11 +21,11 @@ def depth_maps(placement: Placement, pictures: Mapping[int, Reduced], workers: W
     photos = {i: pictures[i].posed(placement.placed[i].camera) for i in neighbours}
     shown = {i: ties.points[ties.point[rows]] for i, rows in ties.rows_by_photo().items()}
 
-    def confirm(own: DepthMap, *others: DepthMap) -> DepthMap:
-        return confirmed(own, others)
+    def confirm(i: int, own: DepthMap, *others: DepthMap) -> DepthMap:
+        return with_ribbed_walls(confirmed(own, others), photos[i], [photos[j] for j in neighbours[i]])
 
     matched = {i: task(depth_map, photos[i], shown[i], [photos[j] for j in own]) for i, own in neighbours.items()}
-    tasks = [task(confirm, after=[matched[j] for j in (i, *neighbours[i]) if j in matched]) for i in neighbours]
+    tasks = [task(confirm, i, after=[matched[j] for j in (i, *neighbours[i]) if j in matched]) for i in neighbours]
     return dict(zip(neighbours, workers.compute("Measuring depth", tasks), strict=True))
 
 

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import shapely
+
+import crackgis
+from crackgis.outputs.stored import read_stored, stored_faces
+from crackgis.simulation.bridge_score import score_bridge
+from crackgis.simulation.girder_bridge import GirderBridge, write_girder_bridge
+from tests.helpers import Mapped, layer
+
+
+@pytest.fixture(scope="module")
+def girders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("girders")
+    truth = write_girder_bridge(folder / "photos", GirderBridge())
+    return Mapped(folder / "photos", truth, crackgis.map_survey(folder / "photos", folder / "bridge.gpkg"))
+
+
+@pytest.fixture(scope="module")
+def found(girders):
+    return score_bridge(girders.summary.output, girders.truth)
+
+
+def test_cracks_are_found_on_the_narrow_faces_too(found):
+    assert min(found.found, found.found_narrow) >= 0.95 and min(found.real, found.real_narrow) >= 0.97, found
+
+
+def test_no_surface_is_in_two_faces_and_next_to_none_is_invented(found):
+    reported_m2 = sum(member.reported_m2 for member in found.members)
+    assert reported_m2 == pytest.approx(sum(member.shown_m2 for member in found.members), rel=0.05)
+    assert all(member.reported_m2 < 1.03 * member.shown_m2 for member in found.members if member.shown_m2 > 0.5)
+    assert found.on_no_member_m2 < 0.01 * reported_m2
+
+
+def test_each_faces_outline_coverage_and_quantities_give_one_area(girders):
+    output = girders.summary.output
+    quantities = layer(output, "quantities").groupby("element").quantity.sum()
+    for face in stored_faces(read_stored(output).layers):
+        shell, *holes = (
+            face.unrolled(shapely.get_coordinates(r, include_z=True)) for r in shapely.get_rings(face.outline)
+        )
+        areas_m2 = face.face.area_m2(shapely.Polygon(shell, holes)), sum(part["area_m2"] for part in face.coverage)
+        assert np.array([*areas_m2, quantities[face.face_id]]) == pytest.approx(
+            face.row["area_m2"], rel=0.03, abs=0.003
+        )
