@@ -76,7 +76,7 @@ class Installation:
     def run(self) -> str:
         """Returns the engine's version. An engine that was there works until the new one does."""
         if not self.request.wheel.is_file() or self.request.wheel.suffix != ".whl":
-            raise Failure("Choose the engine's wheel, a file named like crackgis-0.3.0-py3-none-any.whl.")
+            raise Failure("Choose the engine's wheel, a file named like crackgis-0.4.0-py3-none-any.whl.")
         # An environment cannot be moved, so two folders take turns.
         in_use = Path(QgsSettings().value(engine.SETTING, "", str)).parent.parent
         target, other = sorted((engine.home() / name for name in ("engine-a", "engine-b")), key=lambda p: p == in_use)

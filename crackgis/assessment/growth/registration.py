@@ -85,8 +85,8 @@ def register(old: Epoch, new: Epoch) -> Registration:
     # Faces are stored largest first. One pair of the largest places the survey, and so says which others to pair.
     largest = product(old.faces[:_FIRST_TRIED], new.faces[:_FIRST_TRIED])
     attempts = (matched(ours, theirs) for ours, theirs in largest if ours.face.kind == theirs.face.kind)
-    first, parts = next(filter(len, attempts), None), []
-    if first is not None:
+    parts: list[Array] = []
+    if (first := next(filter(len, attempts), None)) is not None:
         rough, places = _warp(first, first), _Places(new.faces)
         for ours in old.faces:
             under, near = places.candidates(ours, rough)
