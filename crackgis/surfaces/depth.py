@@ -14,7 +14,7 @@ from crackgis.surfaces.pictures import Posed
 from crackgis.surfaces.stereo import FAIR_CORRELATION, GOOD_CORRELATION, Grain, StereoPair
 
 SAME_RANGE = 0.012  # two ranges that differ by less than this share are of one surface
-_MAP_SIDE_PX = 220
+_PLANE_MAP_SIDE_PX = 220  # enough for a photo that shows no narrow face
 _MOST_NEIGHBOURS = 4
 _MOST_PLANES = 6
 _FEWEST_ON_PLANE = 10
@@ -66,10 +66,10 @@ class DepthMap:
         return (row, column), inside, np.where(inside, ratio, np.nan)
 
 
-def map_camera(camera: Camera) -> Camera:
+def map_camera(camera: Camera, one_plane: bool = False) -> Camera:
     """Returns the camera in the pixels of its depth map, given it in the pixels of its preview."""
     lens = camera.lens
-    stride = max(2, round(max(lens.width, lens.height) / _MAP_SIDE_PX))
+    stride = max(2, round(max(lens.width, lens.height) / _PLANE_MAP_SIDE_PX)) if one_plane else 2
     return replace(camera, lens=lens.resized(max(lens.width // stride, 2), max(lens.height // stride, 2)))
 
 
@@ -103,10 +103,11 @@ class _Search:
     """The best match so far for each pixel of one photo's depth map."""
 
     def __init__(self, own: Posed, ties: Array) -> None:
-        self.own, self.ties, self.camera = own, ties, map_camera(own.camera)
+        self.own, self.ties, planes = own, ties, list(_planes(own.camera.centre, ties))
+        self.one_plane = bool(planes) and len(planes[0][1]) > _NEARLY_ALL * len(ties)
+        self.camera = map_camera(own.camera, self.one_plane)
         self.rays, size = rays_of(self.camera), (self.camera.lens.width, self.camera.lens.height)
-        self.planes = [(plane, _Sprinkle.of(self.camera, on)) for plane, on in _planes(self.camera.centre, ties)]
-        self.one_plane = bool(self.planes) and len(self.planes[0][1].rows) > _NEARLY_ALL * len(ties)
+        self.planes = [(plane, _Sprinkle.of(self.camera, points)) for plane, points in planes]
         # A large picture of one plane is first matched at half size, which mostly leaves nothing to do.
         self.halved = self.one_plane and max(own.picture.size) >= _HALVED_FROM_PX
         self.grains = {self.halved: Grain(own, self.halved)}

@@ -8,7 +8,7 @@ from crackgis.arrays import Array, norm, quarter_turn, remap, unit
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import Face
 from crackgis.surfaces.depth import SAME_RANGE
-from crackgis.surfaces.extents import Witness
+from crackgis.surfaces.witnesses import Witness
 
 _STATIONS = 24
 _OFFSETS = np.linspace(-2.5, 2.5, 31)  # in cells, outwards

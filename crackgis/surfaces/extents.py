@@ -6,42 +6,26 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
-from crackgis.arrays import Array, closed, grown, norm, opened
-from crackgis.geometry.cells import STEEPEST_COSINE, Cells, footprint_bounds
+from crackgis.arrays import Array, closed, grown, opened
+from crackgis.geometry.cells import Cells
 from crackgis.geometry.face import Face
 from crackgis.surfaces.consistency import likeness
-from crackgis.surfaces.depth import SAME_RANGE, DepthMap
-from crackgis.surfaces.pictures import Posed
 from crackgis.surfaces.segments import Segment
 from crackgis.surfaces.surface import OFF_FACE
+from crackgis.surfaces.witnesses import Votes, Witness, framed_by, votes_on
 
-NARROWEST_M = 0.07  # below a kerb's 10 cm by what its edges may lose; railings and cables are narrower still
+_NARROWEST_M = 0.07  # below a kerb's 10 cm by what its edges may lose; railings and cables are narrower still
 _NARROWEST_SURFELS = 2.5
 _SMALLEST_SURFELS = 60
 _COARSER = 3  # the photos are asked about cells of so many surfels a side
 _FRINGE = 0.5  # of a picture's long side: how far a face is carried on into what only one photo shows
 _LEAST_FRINGE = 0.15
-_LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
 _SMALL_HOLE = 0.1  # of a picture's long side
 _SAME_WAY = np.cos(np.radians(25))
 _MOSTLY_LOST = 0.7
 _FEWEST_OPEN = 6
 _ALIKE_ALONE, _ALIKE_NEARBY = 0.3, 0.42  # correlations: of a cell, and of those round it
-_FEW_CELLS = 3000
-_FAIR_COSINE = np.cos(np.radians(58))
-_LITTLE_ELSE = 0.5  # of a photo's depth map
-
-
-@dataclass(frozen=True)
-class Witness:
-    """A photo that shows part of a face."""
-
-    depth: DepthMap
-    photo: Posed
-    built: Array | None  # the structure filter's flags
-    share: float  # of its depth map that is on the face
 
 
 @dataclass(frozen=True)
@@ -59,22 +43,8 @@ class Extent:
         return np.count_nonzero(self.flags) * self.cells.size_m**2
 
 
-@dataclass(frozen=True)
-class _Votes:
-    """For each cell, how many photos say each thing of it."""
-
-    agree: Array
-    through: Array  # the photo shows something farther off, or the sky
-    hidden: Array
-    # The rest are of photos that have no depth there.
-    unmatched: Array
-    plain: Array
-    alike: Array  # it looks like the rest of the face
-    unlike: Array
-    alone: Array  # it looks so in a photo that shows little but this face, and no other photo was compared there
-
-
 def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
+    """Lays a segment's surfels on a grid, and adds the cells that its photos allow."""
     face, size_m = segment.face, segment.surfel_m
     uv, sizes_m = segment.uv, segment.surfels.size_m
     footprint_m = segment.range_m * max((each.depth.camera.lens.field for each in witnesses), default=0)
@@ -95,14 +65,14 @@ def extent_of(segment: Segment, witnesses: Sequence[Witness]) -> Extent:
         known = cv2.resize(flags * np.float32(1), coarse.shape[::-1], interpolation=cv2.INTER_AREA) > 0.5
         around = cv2.dilate(known.view(np.uint8), np.ones(2 * (margin_m[::-1] / coarse.size_m).astype(int) + 1)) > 0
         asked = (around | _hull(known)) & ~known
-        votes, undecided = _votes(face, coarse, known, asked, witnesses)
+        votes, undecided = votes_on(face, coarse, known, asked, witnesses)
         added = _consistent(face, coarse, known, votes, zip(witnesses, undecided, strict=True))
         added |= _allowed(known | added, votes, footprint_m / coarse.size_m)
         rim = _flights_rim(known | added, votes)
         added, rim = (each.repeat(_COARSER, 0).repeat(_COARSER, 1) for each in (added, rim))
         flags |= added | (closed(flags | added, 2) & grown(added, 3))
         rim &= ~flags
-        flags[rim] = _framed(face.to_world(cells.centres_uv(rim)), witnesses)
+        flags[rim] = framed_by(face.to_world(cells.centres_uv(rim)), witnesses)
     return Extent(segment, cells, _solid(flags, cells.size_m))
 
 
@@ -145,45 +115,7 @@ def _hull(flags: Array) -> Array:
     return canvas > 0
 
 
-def _votes(
-    face: Face, cells: Cells, known: Array, asked: Array, witnesses: Sequence[Witness]
-) -> tuple[_Votes, list[Array]]:
-    """Also returns, for each photo, the flat indices of the cells that it may show and has no depth for."""
-    undecided = [np.empty(0, int)] * len(witnesses)
-    counts = np.zeros((8, *cells.shape), np.int16)
-    border = known & grown(~known, 2)  # where the face's own look is sampled
-    places = np.argwhere(asked | border)
-    number = np.full(cells.shape, -1, np.int32)
-    number[*places.T] = np.arange(len(places))
-    uv = cells.to_uv(places[:, ::-1] + 0.5)
-    world, normals = face.to_world(uv), face.outward(uv)
-    for k, witness in enumerate(witnesses):
-        depth, rows = witness.depth, number
-        if len(places) > _FEW_CELLS:
-            if (bounds := footprint_bounds(depth.camera, face)) is None:
-                continue
-            rows = number[cells.part(bounds)[0]]
-        rows = rows[rows >= 0]
-        back = depth.camera.centre - world[rows]
-        cosine = np.einsum("ij,ij->i", back, normals[rows]) / norm(back)
-        (row, column), inside, ratio = depth.look_at(world[rows])
-        inside &= cosine > STEEPEST_COSINE
-        rows, pixel, ratio, cosine = rows[inside], (row[inside], column[inside]), ratio[inside], cosine[inside]
-        agree, on_face = np.abs(ratio - 1) < SAME_RANGE, known[*places[rows].T]
-        unknown = np.isnan(ratio) & ~depth.sky[pixel] & ~on_face
-        alike = unlike = np.zeros(len(rows), bool)
-        if unknown.any() and (own := on_face & agree).any():
-            alike = _looks_like(witness, np.divide(np.transpose(pixel) + 0.5, depth.plain.shape), own)
-            unlike = ~alike
-        alone = alike & ~depth.unmatched[pixel] & (cosine > _FAIR_COSINE) & (witness.share > _LITTLE_ELSE)
-        measured = agree, (ratio > 1 + 2 * SAME_RANGE) | depth.sky[pixel], ratio < 1 - 2 * SAME_RANGE
-        guessed = (unknown & each for each in (depth.unmatched[pixel], depth.plain[pixel], alike, unlike, alone))
-        counts[:, *places[rows].T] += np.array([*measured, *guessed])
-        undecided[k] = places[rows[unknown | (agree & ~on_face)]] @ (cells.shape[1], 1)
-    return _Votes(*counts), undecided
-
-
-def _consistent(face: Face, cells: Cells, known: Array, votes: _Votes, shown: Iterable[tuple[Witness, Array]]) -> Array:
+def _consistent(face: Face, cells: Cells, known: Array, votes: Votes, shown: Iterable[tuple[Witness, Array]]) -> Array:
     """Finds the cells, joined to the known ones, in which two photos laid on the face look alike."""
     shown = list(shown)
     views = np.bincount(np.concatenate([own for _, own in shown]), minlength=known.size).reshape(known.shape)
@@ -207,15 +139,7 @@ def _joined_to(known: Array, added: Array) -> Array:
     return added & ~known & np.isin(piece, piece[known])
 
 
-def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
-    """Says which places, given as shares of the picture's height and width, have the colour of those flagged."""
-    colours = witness.photo.picture.colours_at(places)
-    change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
-    built = True if witness.built is None else witness.built[*(places * witness.built.shape).astype(int).T]
-    return (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE) & built
-
-
-def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
+def _allowed(known: Array, votes: Votes, footprint_cells: float) -> Array:
     """Chooses the cells to add: the fringe that one photo shows, plain patches within the face, and small holes."""
     seen_through = votes.through > votes.agree
     measured = votes.agree + votes.through + votes.hidden > 0
@@ -251,21 +175,11 @@ def _allowed(known: Array, votes: _Votes, footprint_cells: float) -> Array:
     return _joined_to(known, added)
 
 
-def _flights_rim(held: Array, votes: _Votes) -> Array:
+def _flights_rim(held: Array, votes: Votes) -> Array:
     """Finds the cells along the edges at which a face only runs out of the pictures."""
     against = votes.through + votes.hidden + votes.unlike + votes.unmatched > 0
     unseen = ~held & ~against & (votes.agree + votes.alike == 0)
     return grown(held) & grown(unseen, 2) & ~grown(against & ~held)
-
-
-def _framed(world: Array, witnesses: Sequence[Witness]) -> Array:
-    """Says which points lie in a photo that shows little but their face."""
-    framed, tree = np.zeros(len(world), bool), KDTree(world)
-    for witness in (each for each in witnesses if each.share > _LITTLE_ELSE and len(world)):
-        camera = witness.photo.camera
-        rows = np.array(tree.query_ball_point(camera.centre, float(np.nanmax(witness.depth.range_m)) * 1.2), int)
-        framed[rows] |= camera.inset_px(camera.project(world[rows])) > 0
-    return framed
 
 
 def _solid(flags: Array, cell_m: float) -> Array:
@@ -277,5 +191,7 @@ def _solid(flags: Array, cell_m: float) -> Array:
     inset = cv2.distanceTransform(flags.view(np.uint8), cv2.DIST_L2, 3)
     widest = np.zeros(count + 1, np.float32)
     np.maximum.at(widest, piece[flags], 2 * inset[flags])
-    kept = (widest >= max(NARROWEST_M / cell_m, _NARROWEST_SURFELS)) & (np.bincount(piece.ravel()) >= _SMALLEST_SURFELS)
+    kept = (widest >= max(_NARROWEST_M / cell_m, _NARROWEST_SURFELS)) & (
+        np.bincount(piece.ravel()) >= _SMALLEST_SURFELS
+    )
     return kept[piece] & flags

@@ -11,12 +11,16 @@ import shapely
 from crackgis.arrays import Array, norm, quarter_turn, unit
 from crackgis.geometry.face import Face
 from crackgis.surfaces.edges import EdgeFinder
-from crackgis.surfaces.extents import Extent, Witness
+from crackgis.surfaces.extents import Extent
+from crackgis.surfaces.witnesses import Witness
 
 # All in cells, which are the size of a surfel.
 _CORNER_REACH = 3.5  # depth is least sure in a corner, so a face may stop this far short of one
 _RAGGED = 1.8  # how far a straight edge's cells may stray from it
 _SHORTEST_SIDE = 5.0
+_FEWEST_CELLS = 30
+
+_LEAST_FREEFORM_M2 = 0.05  # a smaller scrap of a carving or a rock could not be recognised
 _LEAST_ANGLE = np.sin(np.radians(15))
 
 
@@ -68,7 +72,8 @@ def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Wi
     whole = shapely.union_all(pieces)
     if face.radius_m is not None:
         whole = shapely.clip_by_rect(whole, 0, -1e9, 2 * np.pi * abs(face.radius_m), 1e9).buffer(0)
-    return [part for part in shapely.get_parts(whole) if part.area > 30 * cell_m**2]
+    least_m2 = max(_FEWEST_CELLS * cell_m**2, _LEAST_FREEFORM_M2 * face.freeform)
+    return [part for part in shapely.get_parts(whole) if part.area > least_m2]
 
 
 def _rings(extent: Extent) -> Iterator[tuple[Array, bool]]:

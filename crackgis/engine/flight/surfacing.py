@@ -12,7 +12,7 @@ from crackgis.engine.tasks import Workers, task
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import flat_face
 from crackgis.surfaces.depth import DepthMap
-from crackgis.surfaces.extents import Witness, extent_of, without_overlap
+from crackgis.surfaces.extents import extent_of, without_overlap
 from crackgis.surfaces.fitting import with_relief
 from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
 from crackgis.surfaces.outlines import Reach, outlines, touching
@@ -20,6 +20,7 @@ from crackgis.surfaces.segments import Segment, segmented, shaped
 from crackgis.surfaces.spots import footprint
 from crackgis.surfaces.subjects import Probes, subjects
 from crackgis.surfaces.surface import Surface
+from crackgis.surfaces.witnesses import Witness
 from crackgis.views.coverage import COARSEST_SEARCHED_MM
 
 _STAGE = "Finding the faces"
