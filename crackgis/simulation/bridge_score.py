@@ -1,17 +1,19 @@
 """The score of a GeoPackage against a simulated bridge's members and clutter."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyproj
 import shapely
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, norm, resample, unit
-from crackgis.geometry.frames import WGS84
+from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.outputs.geopackage import read_layer
-from crackgis.outputs.stored import StoredFace, read_stored
+from crackgis.outputs.stored import StoredFace
 from crackgis.simulation.solids import nearest_surface
 from crackgis.simulation.truth import MATCH_WITHIN_M, STEP_M, Matching, Truth, match_cracks
 from crackgis.simulation.visibility import Grid
@@ -97,10 +99,12 @@ def _joined(matching: Matching) -> int:
 
 def _samples(geopackage: Path, truth: Truth, layer: str) -> tuple[Array, Array, Array]:
     """Returns points all over the reported polygons, with the normal at each and the area that it stands for."""
-    survey = read_stored(geopackage)
-    faces = {row["face_id"]: StoredFace(row, []) for row in survey.layers["faces"]}
+    rows = read_layer(geopackage, "faces", truth.frame)[0]
+    # A face's shape is in its survey's own frame.
+    frame = LocalFrame(pyproj.CRS(json.loads(rows[0]["frame"])["crs"]))
+    faces = {row["face_id"]: StoredFace(row, []) for row in rows}
     points, normals, areas_m2 = [np.empty((0, 3))], [np.empty((0, 3))], [np.empty(0)]
-    for row in survey.layers[layer]:
+    for row in read_layer(geopackage, layer, frame)[0]:
         stored = faces[row["face_id"]]
         for part in shapely.get_parts(row["geometry"]) if row.get("n_views", 1) else []:
             shell, *holes = (
@@ -119,7 +123,7 @@ def _samples(geopackage: Path, truth: Truth, layer: str) -> tuple[Array, Array, 
                 for step in _SAMPLE_M * np.eye(2)
             )
             outward = np.cross(along_u, along_v)
-            points.append(truth.frame.from_map(survey.frame.to_map(stored.face.to_world(uv), WGS84), WGS84))
+            points.append(truth.frame.from_map(frame.to_map(stored.face.to_world(uv), WGS84), WGS84))
             normals.append(unit(outward))
             areas_m2.append(norm(outward) * polygon.area / max(len(uv), 1))
     return np.concatenate(points), np.concatenate(normals), np.concatenate(areas_m2)

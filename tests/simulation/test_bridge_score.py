@@ -24,8 +24,14 @@ def report(path, truth, cracks, faces):
         return shapely.transform(dense, lambda uv: face.to_world(uv[:, :2]), include_z=True)
 
     write("cracks", [shapely.MultiLineString(lines) for lines in cracks], crack_id=list(map(str, range(len(cracks)))))
-    frames = [json.dumps(face.describe()) for face, _ in faces]
-    write("faces", [lifted(*each) for each in faces], face_id=list(map(str, range(len(faces)))), frame=frames)
+    frames = [json.dumps({"crs": truth.frame.crs.to_wkt(), **face.describe()}) for face, _ in faces]
+    write(
+        "faces",
+        [lifted(*each) for each in faces],
+        face_id=list(map(str, range(len(faces)))),
+        frame=frames,
+        shape="plane",
+    )
     return score_bridge(path, truth)
 
 
