@@ -153,7 +153,7 @@ def _allowed(known: Array, votes: Votes, footprint_cells: float) -> Array:
     fringe |= grown(fringe, 2) & closed(fringe | known, 2) & ~refuted
     plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.hidden <= votes.plain)
     # Matching stops a window's width short of where a second photo's view ends.
-    fringe |= grown(known) & (votes.alike >= 2) & (votes.through + votes.hidden + votes.unlike == 0)
+    fringe |= grown(known) & (votes.alike >= 2) & (votes.through + votes.hidden + votes.unlike + votes.plain == 0)
     added = fringe | (plain & (votes.alike > votes.unlike) & _hull(known))
 
     gap = ndimage.label(~(known | added))[0]
@@ -177,7 +177,7 @@ def _allowed(known: Array, votes: Votes, footprint_cells: float) -> Array:
 
 def _flights_rim(held: Array, votes: Votes) -> Array:
     """Finds the cells along the edges at which a face only runs out of the pictures."""
-    against = votes.through + votes.hidden + votes.unlike + votes.unmatched > 0
+    against = votes.through + votes.hidden + votes.unlike + votes.unmatched + (votes.plain > 1) > 0
     unseen = ~held & ~against & (votes.agree + votes.alike == 0)
     return grown(held) & grown(unseen, 2) & ~grown(against & ~held)
 

@@ -69,7 +69,8 @@ def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Wi
             polygon = shapely.make_valid(shapely.Polygon(vertices), method="structure", keep_collapsed=False)
             (holes if is_hole else shells).append(polygon)
     pieces = [shell.difference(shapely.union_all([h for h in holes if h.area < shell.area])) for shell in shells]
-    whole = shapely.union_all(pieces)
+    # Closing it heals the slits where two sides that nearly coincide were carried on to their crossing.
+    whole = shapely.union_all(pieces).buffer(cell_m / 2, join_style="mitre").buffer(-cell_m / 2, join_style="mitre")
     if face.radius_m is not None:
         whole = shapely.clip_by_rect(whole, 0, -1e9, 2 * np.pi * abs(face.radius_m), 1e9).buffer(0)
     least_m2 = max(_FEWEST_CELLS * cell_m**2, _LEAST_FREEFORM_M2 * face.freeform)

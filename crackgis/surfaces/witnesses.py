@@ -13,6 +13,7 @@ from crackgis.surfaces.depth import SAME_RANGE, DepthMap
 from crackgis.surfaces.pictures import Posed
 
 _LIKE_TONE, _LIKE_HUE = 0.4, 0.12  # natural logarithms of the ratios
+_LIKE_PLAIN_TONE = 0.15  # with no texture to go by, a grey sky differs from concrete only in this
 _FEW_CELLS = 3000
 _FAIR_COSINE = np.cos(np.radians(58))
 _LITTLE_ELSE = 0.5  # of a photo's depth map
@@ -40,7 +41,7 @@ class Votes:
     plain: Array
     alike: Array  # it looks like the rest of the face
     unlike: Array
-    alone: Array  # it looks so in a photo that shows little but this face, and no other photo was compared there
+    alone: Array  # it has texture too, in a photo of little but this face that was not compared there
 
 
 def votes_on(
@@ -74,9 +75,17 @@ def votes_on(
         unknown = np.isnan(ratio) & ~depth.sky[pixel] & ~on_face
         alike = unlike = np.zeros(len(rows), bool)
         if unknown.any() and (own := on_face & agree).any():
-            alike = _looks_like(witness, np.divide(np.transpose(pixel) + 0.5, depth.plain.shape), own)
+            alike = _looks_like(
+                witness, np.divide(np.transpose(pixel) + 0.5, depth.plain.shape), own, depth.plain[pixel]
+            )
             unlike = ~alike
-        alone = alike & ~depth.unmatched[pixel] & (cosine > _FAIR_COSINE) & (witness.share > _LITTLE_ELSE)
+        alone = (
+            alike
+            & ~depth.unmatched[pixel]
+            & ~depth.plain[pixel]
+            & (cosine > _FAIR_COSINE)
+            & (witness.share > _LITTLE_ELSE)
+        )
         measured = agree, (ratio > 1 + 2 * SAME_RANGE) | depth.sky[pixel], ratio < 1 - 2 * SAME_RANGE
         guessed = (unknown & each for each in (depth.unmatched[pixel], depth.plain[pixel], alike, unlike, alone))
         counts[:, *places[rows].T] += np.array([*measured, *guessed])
@@ -84,12 +93,16 @@ def votes_on(
     return Votes(*counts), undecided
 
 
-def _looks_like(witness: Witness, places: Array, own: Array) -> Array:
+def _looks_like(witness: Witness, places: Array, own: Array, plain: Array) -> Array:
     """Says which places, given as shares of the picture's height and width, have the colour of those flagged."""
     colours = witness.photo.picture.colours_at(places)
     change = np.log((colours + 8) / (np.median(colours[own], axis=0) + 8))
     built = True if witness.built is None else witness.built[*(places * witness.built.shape).astype(int).T]
-    return (np.abs(change.mean(axis=1)) < _LIKE_TONE) & (np.ptp(change, axis=1) < _LIKE_HUE) & built
+    return (
+        (np.abs(change.mean(axis=1)) < np.where(plain, _LIKE_PLAIN_TONE, _LIKE_TONE))
+        & (np.ptp(change, axis=1) < _LIKE_HUE)
+        & built
+    )
 
 
 def framed_by(world: Array, witnesses: Sequence[Witness]) -> Array:
