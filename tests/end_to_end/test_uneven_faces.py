@@ -16,6 +16,7 @@ from crackgis.outputs.geopackage import read_layer
 from crackgis.simulation import flight as simulation
 from crackgis.simulation.shapes import crack_ribbon
 from tests.helpers import SMALL_FLIGHT, assert_accurate, layer, retag
+from tests.orientation.scenes import WALL_HEIGHT_M, YARD_M, windowed_walls, write_courtyard
 from tests.test_poses import colmap
 
 DECK = simulation._face(SMALL_FLIGHT, SMALL_FLIGHT.size_m)
@@ -117,3 +118,10 @@ def test_a_mesh_is_used_as_it_is(humped, tmp_path):
     points = shapely.get_coordinates(layer(output).geometry, include_z=True)
     assert np.quantile(np.abs(face.to_face(points)[:, 2]), 0.95) < 0.001
     assert layer(output).length_m.sum() == pytest.approx(truth.length_m, rel=0.02)
+
+
+def test_a_courtyard_is_four_walls_and_its_grey_sky_is_on_none(tmp_path):
+    write_courtyard(tmp_path / "photos", windowed_walls(np.random.default_rng(0)))
+    faces = crackgis.map_survey(tmp_path / "photos", tmp_path / "o.gpkg", no_ortho=True).faces
+    assert [(face.face, face.shape) for face in faces] == [("wall", "plane")] * 4
+    assert [face.area_m2 for face in faces] == pytest.approx(2 * YARD_M.repeat(2) * WALL_HEIGHT_M, rel=0.08)

@@ -56,7 +56,8 @@ def sorted_segments(
     def fuse(batch: Sequence[DepthMap]) -> Voxels:
         return Voxels.merged(*map(lattice.voxels, batch))
 
-    size = min(_PHOTOS_A_BATCH, -(-len(maps) // workers.count))
+    # The batches do not depend on the workers, or the sums, and so the result, would.
+    size = min(_PHOTOS_A_BATCH, len(maps) // 8 + 1)
     batches = workers.compute("Fusing depth", [task(fuse, maps[k : k + size]) for k in range(0, len(maps), size)])
     cloud = lattice.surfels(Voxels.merged(*batches))
     ((segments, owner),) = workers.compute(_STAGE, [task(segmented, cloud, exact)])
