@@ -130,10 +130,11 @@ def subjects(segments: Sequence[Segment], showings: Mapping[int, Showing]) -> Su
     points = [each.surfels.points[thinned(len(each.surfels), 2000)] for each in segments]
     level = [i for i in np.flatnonzero(wanted).tolist() if segments[i].face.kind != "wall"]
     decks = [i for i in level if segments[i].face.kind == "deck" and _plan_size_m(points[i])[0] > _VEHICLE_WIDTH_M[0]]
+    middles = np.array([each.mean(axis=0) for each in points])
     traffic: set[int] = set()
     for deck in decks:
         if deck not in traffic:
-            traffic |= _vehicles_on(segments[deck], points[deck], points)
+            traffic |= _vehicles_on(segments[deck], points[deck], points, middles)
 
     def is_ground(i: int) -> bool:
         """It is wide, and lies well under a deck or soffit which had a fair share of the photos or was much nearer."""
@@ -162,11 +163,10 @@ def _plan_size_m(points: Array) -> Array:
     return np.sort(np.ptp(np.quantile(plan @ np.linalg.eigh(plan.T @ plan)[1], (0.01, 0.99), axis=0), axis=0))
 
 
-def _vehicles_on(deck: Segment, deck_points: Array, points: Sequence[Array]) -> set[int]:
+def _vehicles_on(deck: Segment, deck_points: Array, points: Sequence[Array], middles: Array) -> set[int]:
     """Finds the segments that make up things of a vehicle's size within a deck's outline, as no parapet is."""
     low_m, high_m = _VEHICLE_HEIGHT_M
     inside = shapely.multipoints(deck_points[:, :2]).convex_hull.buffer(-0.1)
-    middles = np.array([each.mean(axis=0) for each in points])
     near = np.flatnonzero(shapely.contains_xy(inside, *middles[:, :2].T))
     rise_m = deck.face.to_face(middles[near])[:, 2]
     near = near[(rise_m > low_m / 3) & (rise_m < high_m)]
