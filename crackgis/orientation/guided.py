@@ -32,12 +32,12 @@ _WIDEST_ANGLE_RAD = np.radians(60)  # between two rays that can still be matched
 _LEAST_OVERLAP = 0.15  # of a photo's tie points
 _AMPLE_PAIRS = 1.6  # for each photo
 _AMPLE_RAYS = 2.5  # for each point
-_TURNING_RAD = np.radians(3)
+_TURNING_RAD, _SEAM_RAD = np.radians(3), np.radians(35)
 _CANDIDATES, _PARTNERS = 24, 7  # of each photo
 
 
 def loosely_tied(block: Block, matches: Matches) -> Array:
-    """Flags the photos with no ample pair, and those that turn from their neighbours along little more than a chain.
+    """Flags the photos with no ample pair, and those that turn from a neighbour sharply or along a mere chain.
 
     Features shift and vanish as a view turns, and along a chain their errors add up.
     """
@@ -45,8 +45,9 @@ def loosely_tied(block: Block, matches: Matches) -> Array:
     ample = pairs[[len(found.pixels) >= AMPLE_MATCHES for found in matches.values()]]
     partners = np.bincount(ample.ravel(), minlength=count)
     is_chain = len(ample) < _AMPLE_PAIRS * count or len(block.photo) < _AMPLE_RAYS * len(block.points)
-    turning = pairs[norm(block.rotations[pairs[:, 0], 2] - block.rotations[pairs[:, 1], 2]) > _TURNING_RAD]
-    return (partners == 0) | (np.isin(np.arange(count), turning) & (is_chain | (partners < 2)))
+    turn_rad = norm(block.rotations[pairs[:, 0], 2] - block.rotations[pairs[:, 1], 2])
+    turning, at_seam = (np.isin(np.arange(count), pairs[turn_rad > least]) for least in (_TURNING_RAD, _SEAM_RAD))
+    return (partners == 0) | at_seam | (turning & (is_chain | (partners < 2)))
 
 
 def overlap(points: Array, centre: Array, other: Camera) -> float:

@@ -1,6 +1,7 @@
 """Finding the photos that show the same surface by their tags, and yet are not tied to each other."""
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from crackgis.arrays import Array, unit
@@ -43,12 +44,17 @@ def untied_pairs(placement: Placement, cameras: dict[int, Camera], priors: Prior
 
 
 def open_links(placement: Placement) -> set[tuple[int, int]]:
-    """Returns the successive photos of one group that overlap and share no tie point, as where a loop is not closed."""
-    ties, links = placement.ties, set()
+    """Returns the successive photos of one group that overlap and are not tied, as where a loop is not closed."""
+    ties, links = placement.ties, set[tuple[int, int]]()
+    if not len(ties.photo):
+        return links
     seen = {i: ties.point[rows] for i, rows in ties.rows_by_photo().items()}
+    shown = sparse.csr_array((np.ones(len(ties.photo)), (ties.photo, ties.point)))
+    beside = (shown @ shown.T).tolil().rows
     for i, j in zip(seen, np.roll(list(seen), -1).tolist(), strict=True):
         ours, theirs = placement.placed[i], placement.placed[j]
-        if ours.group == theirs.group and not np.isin(seen[i], seen[j]).any():
+        # A third photo that shares points with both closes the loop as well.
+        if ours.group == theirs.group and set(beside[i]).isdisjoint(beside[j]):
             points = _shown(ours.camera, ties.points[seen[i]])
             if overlap(points, ours.camera.centre, theirs.camera) >= _LEAST_IN_A_ROW:
                 links.add((min(i, j), max(i, j)))

@@ -52,6 +52,11 @@ class Priors:
         return self.sigma_m[:, 0] < _RTK_BELOW_M
 
     @property
+    def well_tagged(self) -> Array:
+        """Flags the photos whose tags give a pose near enough to say where another photo's features should be."""
+        return self.has_rtk & self.has_heading & ~self.held
+
+    @property
     def distance_sigma(self) -> Array:
         """A range gives scale only through the focal length."""
         return np.hypot(_DISTANCE_SIGMA, self.focal_sigma)

@@ -26,6 +26,7 @@ INCONSISTENT = "its matches fit no one set of poses (look-alike parts, a moving 
 CONTRADICTED = "its matches give poses that its tags contradict (look-alike parts, or false tags)"
 _SETTLED_RAD = np.radians(0.15)  # poses that move less than this would lead to the same patches again
 _MOST_ALIGNMENTS = 3
+_SMALL_BLOCK = 24  # photos
 _TOO_FEW_TO_OVERRULE = 3  # photos: so few agree with each other even when their matches are false
 
 Pair = tuple[int, int]
@@ -165,8 +166,11 @@ def _strengthened(tested: TestedLenses, matches: Matches, look: SecondLook) -> T
         block = tested.adjusted.block.with_depth()
         tested = _adjusted_again(tested, look.align(block, pairs(block)))
         turns = Rotation.from_matrix(block.rotations.transpose(0, 2, 1) @ tested.adjusted.block.rotations)
-        if (turns * turns.mean().inv()).magnitude().max() < _SETTLED_RAD:
+        if not (moved := (turns * turns.mean().inv()).magnitude() > _SETTLED_RAD).any():
             break
+        # In a small block every photo leans on those that moved.
+        if len(moved) > _SMALL_BLOCK:
+            loose = moved
     return tested
 
 

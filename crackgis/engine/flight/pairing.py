@@ -17,6 +17,14 @@ from crackgis.measurement.blur import blur_at
 from crackgis.orientation import patches
 from crackgis.orientation.block import Block, groups, rough_block
 from crackgis.orientation.guided import bridging_match, guided_match
+from crackgis.orientation.like_views import (
+    Prospect,
+    giving_depth,
+    match_on_plane,
+    prospects,
+    spread_out,
+    without_gimbal_offset,
+)
 from crackgis.orientation.matching import (
     AMPLE_MATCHES,
     FEW_PHOTOS,
@@ -38,6 +46,9 @@ QUICK_SIDE_PX = 700
 # The long side at which features are found, and whether they are the quick kind.
 _QUICK, _PATIENT, _CLOSE = (QUICK_SIDE_PX, True), (QUICK_SIDE_PX, False), (1600, False)
 _FIRM_MATCHES = 40
+_JOINING_MATCHES = 30  # fewer will do in a redrawn view, where each has stood out in its own small window
+_FULL_JOINING_ROUNDS, _MOST_JOINING_ROUNDS = 2, 8
+_SETTLED_PHOTOS = 2 * FEW_PHOTOS  # in a piece: a larger one is stiffened more cheaply by aligning patches than by SIFT
 _BLUR_COLUMNS = 8
 _NEAR_IN_TIME = 3  # photos
 
@@ -77,6 +88,7 @@ class Pairing:
         wanted = wanted - self._rivals.keys()  # other features would meet the same rivals
         self._rivals.clear()
         if care == _QUICK:
+            wanted = self._left_by_like_views(wanted, priors)
             self._match_again("Matching again", self._round_weak_photos(wanted, priors), priors, _PATIENT)
 
         # Look again, more closely, only where the quick look left the survey in pieces.
@@ -123,8 +135,7 @@ class Pairing:
             allowed = [each for each in found if each and tagged and tagged.allows_direction(each)]
             return max(allowed, key=lambda each: len(each.pixels), default=None)
 
-        well_tagged = priors.has_rtk & priors.has_heading & ~priors.held
-        sure = sorted(pair for pair in pairs if well_tagged[list(pair)].all())
+        sure = sorted(pair for pair in pairs if priors.well_tagged[list(pair)].all())
         looking = {i: task(self._look, i, _PATIENT) for pair in sure for i in pair}
         comparing = [task(compare, i, j, after=[looking[i], looking[j]]) for i, j in sure]
         results = self.workers.compute("Joining pieces", comparing)
@@ -202,6 +213,45 @@ class Pairing:
         vetoed = against_tags(self.matches, priors)
         held = [p for p in pairs if p not in vetoed and (found := self.matches.get(p)) and len(found.pixels) >= least]
         return np.array(held, int).reshape(-1, 2)
+
+    def _left_by_like_views(self, wanted: set[Pair], priors: Priors) -> set[Pair]:
+        """Ties the pieces of an RTK flight in redrawn views, and returns the pairs that may still be worth SIFT."""
+        firm = self._having(_FIRM_MATCHES, self.matches, priors)
+        if not (deep := giving_depth({(i, j): self.matches[i, j] for i, j in firm.tolist()}, priors)):
+            return wanted
+        mended = without_gimbal_offset(deep, priors)
+        cameras = {
+            i: Camera(features.lens, mended.rotations[i], mended.centres[i])
+            for (i, care), features in sorted(self.features.items())
+            if care == _QUICK and priors.well_tagged[i]
+        }
+        piece = strip = connected_labels(len(self.photos), firm)
+        waiting, joined, failed = prospects(deep, cameras, strip), list[Prospect](), list[Prospect]()
+        for number in range(_MOST_JOINING_ROUNDS):
+            # The first rounds close loops as well. The rest are only for the pieces that are still apart.
+            if number >= _FULL_JOINING_ROUNDS:
+                waiting = [each for each in waiting if piece[each.ours] != piece[each.theirs]]
+            if not (chosen := spread_out(waiting, joined, failed, strip)):
+                break
+            tasks = [task(self._match_redrawn, each, cameras, mended) for each in chosen]
+            for each, found in zip(chosen, self.workers.compute("Joining strips", tasks), strict=True):
+                if found and len(found.pixels) >= _JOINING_MATCHES:
+                    self.matches[each.pair] = found
+                    joined.append(each)
+                else:
+                    failed.append(each)
+            tried = set(chosen)
+            waiting = [each for each in waiting if each not in tried]
+            joins = self._having(_JOINING_MATCHES, (each.pair for each in joined), priors)
+            piece = connected_labels(len(self.photos), np.vstack([firm, joins]))
+        size = np.bincount(piece)[piece]
+        settled = {i for i in cameras if size[i] > _SETTLED_PHOTOS}
+        return {pair for pair in wanted if not settled.issuperset(pair)}
+
+    def _match_redrawn(self, prospect: Prospect, cameras: Mapping[int, Camera], priors: Priors) -> Match | None:
+        greys = {i: reduced[0] for i in prospect.pair if (reduced := self.reduced(i, QUICK_SIDE_PX))}
+        features, tagged = {i: self.features[i, _QUICK] for i in greys}, priors.of_pair(*prospect.pair)
+        return match_on_plane(prospect, features, greys, cameras, tagged) if tagged and len(greys) == 2 else None
 
     def _round_weak_photos(self, wanted: set[Pair], priors: Priors) -> set[Pair]:
         """Returns the missing pairs of the photos that match half their neighbours poorly, as on a steep slant.
