@@ -27,7 +27,6 @@ _PLANE_TRIALS = 60
 _MOST_PLANES = 3  # in one match
 _MOST_CLOUDS = 4  # the matches of one photo in which planes are sought
 _LEAST_FACING = 0.3  # the cosine of the steepest slant at which a plane is redrawn
-_FACINGS = 1.0  # steps along each axis, by which planes count as facing the same way
 _WORST_TURN_RAD = np.radians(4)  # between a match's pose and the tags', once their common error is out
 _MOST_ZOOM = 2.0  # between the ranges of two photos
 _NEAREST = 32  # photos
@@ -74,7 +73,8 @@ def giving_depth(matches: Matches, priors: Priors) -> Matches:
 
     def is_long(i: int, j: int, found: Match) -> bool:
         least_m = _SHORTEST_BASELINE_SIGMAS * priors.sigma_m[[i, j], 0].max()
-        return norm(found.translation) > _SHORTEST_BASELINE and norm(priors.centres[j] - priors.centres[i]) > least_m
+        baseline_m = norm(priors.centres[j] - priors.centres[i])
+        return bool(norm(found.translation) > _SHORTEST_BASELINE and baseline_m > least_m)
 
     tagged = priors.well_tagged
     return {(i, j): found for (i, j), found in matches.items() if tagged[i] and tagged[j] and is_long(i, j, found)}
@@ -127,7 +127,7 @@ def spread_out(
         return {(each.ours, int(piece[each.theirs])), (each.theirs, int(piece[each.ours]))}
 
     def kind(each: Prospect) -> tuple[int, ...]:
-        return int(piece[each.ours]), int(piece[each.theirs]), *np.rint(_FACINGS * each.plane.normal).tolist()
+        return int(piece[each.ours]), int(piece[each.theirs]), *np.rint(each.plane.normal).tolist()
 
     # A plane that has failed between two pieces is probably hidden from one of them, in its other photos too.
     failures = Counter(map(kind, failed))
