@@ -25,6 +25,7 @@ NO_DEPTH = "matches only photos taken from the same spot, which say nothing of t
 INCONSISTENT = "its matches fit no one set of poses (look-alike parts, a moving scene or an altered picture)"
 CONTRADICTED = "its matches give poses that its tags contradict (look-alike parts, or false tags)"
 _SETTLED_RAD = np.radians(0.15)  # poses that move less than this would lead to the same patches again
+_ADRIFT = 0.15  # of the range
 _MOST_ALIGNMENTS = 3
 _SMALL_BLOCK = 24  # photos
 _TOO_FEW_TO_OVERRULE = 3  # photos: so few agree with each other even when their matches are false
@@ -75,12 +76,20 @@ def solve(lenses: Sequence[Lens], tags: Priors, matches: Matches, look: SecondLo
         return Solution(
             rough, start.scale, np.zeros(len(lenses)), refusal=_unscaled(start.scale) if tags.has_fix.any() else NO_FIX
         )
+
+    def from_fixes() -> Solution | None:
+        found = _finished(replace(start, block=_at_fixes(start.block, tags)), tags, tags, matches, look)
+        return None if found.doubted or found.strays else found
+
+    # A narrow join passes the scale on poorly, and matches one window along have a wrong depth. Either spoils only
+    # the start, so a start that is far from good fixes is replaced by them.
+    range_m = np.median(norm(start.block.in_camera_axes()))
+    adrift = not jump_m and norm(start.block.centres - tags.centres).max() > _ADRIFT * range_m
+    if tags.has_rtk.all() and adrift and (other := from_fixes()):
+        return other
     solution = _finished(start, tags, mended, matches, look)
-    if solution.doubted and tags.has_rtk.all():
-        # Matches one window along have the right epipolar lines and a wrong depth, which spoils only the start.
-        at_fixes = replace(start, block=_at_fixes(start.block, tags))
-        if not (other := _finished(at_fixes, tags, tags, matches, look)).doubted:
-            return other
+    if tags.has_rtk.all() and not adrift and (solution.doubted or solution.strays) and (other := from_fixes()):
+        return other
     return replace(solution, findings=replace(solution.findings, height_jump_m=jump_m))
 
 

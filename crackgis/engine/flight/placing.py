@@ -260,8 +260,8 @@ def no_face(inputs: SurveyInputs, placement: Placement, priors: Priors) -> Input
     aside = f" Note that {placement.no_second_opinion}." if placement.no_second_opinion else ""
     if len(placement.ties.points):
         return InputError(
-            "The photos were placed, but show no flat or round face squarely. Aim the camera at the surface, within "
-            "55 degrees of square, or give its shape with --surface."
+            "The photos were placed, but show no solid surface squarely, with enough texture to give its shape. Aim "
+            "the camera at it, within 55 degrees of square, or give its shape with --surface."
         )
     if placement.placed:
         return InputError(
