@@ -57,7 +57,8 @@ def doubtful_traces(sightings: Sequence[Sighting], centres: Array, misregistrati
             if len(run) >= _STRETCH_POINTS and np.median(norm(smooth_line(line, 1.5) - course)) < _SMOOTH_PX * pixel_m:
                 turn = unit(centres[others[run]] - line[:, None]) - unit(centres[k] - line)[:, None]
                 repeats &= norm(np.cross(turn, tangents(course)[:, None])) > LEAST_TURN_RAD
-            if repeats.any(axis=1).mean() < _MOSTLY:
+            alone = ~repeats.any(axis=1)
+            if alone.mean() > 1 - _MOSTLY or alone.sum() > 2 * _STRETCH_POINTS:
                 yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
 
@@ -79,14 +80,15 @@ def still_there(
             continue
         rows = rows[clear[rows]]
         across = quarter_turn(tangents(smooth_line(pixels[rows], 2)))
-        along_m = norm(trace.points[rows[-1]] - trace.points[rows[0]])
         width_px = float(np.median(trace.width_mm[rows])) / 1000 / pixel_m[rows].mean()
         slack_px = max(2.0, misregistration_m / pixel_m[rows].mean() / 2)
         moved_px = np.abs((parallax_px[rows] * across).sum(axis=1)).mean()
-        if width_px < NARROWEST_TESTED_PX or not along_m or not moved_px > slack_px + width_px / 2 + 1:
+        if width_px < NARROWEST_TESTED_PX:
             continue
-        dip_px = _deepest_dip_px(green, pixels[rows], across, width_px, slack_px)
-        verdict[rows] = -1 if dip_px < _GONE * _DIP_PER_WIDTH * width_px else 1
+        if _deepest_dip_px(green, pixels[rows], across, width_px, slack_px) < _GONE * _DIP_PER_WIDTH * width_px:
+            verdict[rows] = -1
+        elif moved_px > slack_px + width_px / 2 + 1:  # or a thing in front would show there too
+            verdict[rows] = 1
     return verdict
 
 

@@ -73,8 +73,8 @@ def _witnesses(trace: Trace, first: int, oriented: Orientation) -> Iterator[tupl
             clear &= ~doubtful
         turn = unit(view.camera.centre - middle) - towards_first
         across = float(norm(turn - (turn @ along) * along))
-        if clear.mean() > 0.2 and across > LEAST_TURN_RAD:
-            rated.append((-clear.mean() * min(across, 0.25) / float(np.mean(gsd_mm[clear])), i, clear))
+        if clear.mean() > 0.2 and norm(turn) > LEAST_TURN_RAD:
+            rated.append((-clear.mean() * min(across + 0.02, 0.25) / float(np.mean(gsd_mm[clear])), i, clear))
     for _, i, clear in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]:
         yield i, clear
 
