@@ -20,7 +20,7 @@ _RAGGED = 1.8  # how far a straight edge's cells may stray from it
 _SHORTEST_SIDE = 5.0
 _FEWEST_CELLS = 30
 
-_LEAST_FREEFORM_M2 = 0.05  # a smaller scrap of a carving or a rock could not be recognised
+_NARROWEST_FREEFORM_M = 0.09  # on average; a tangle of branches is narrower, and fits no plane either
 _LEAST_ANGLE = np.sin(np.radians(15))
 
 
@@ -73,8 +73,8 @@ def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Wi
     whole = shapely.union_all(pieces).buffer(cell_m / 2, join_style="mitre").buffer(-cell_m / 2, join_style="mitre")
     if face.radius_m is not None:
         whole = shapely.clip_by_rect(whole, 0, -1e9, 2 * np.pi * abs(face.radius_m), 1e9).buffer(0)
-    least_m2 = max(_FEWEST_CELLS * cell_m**2, _LEAST_FREEFORM_M2 * face.freeform)
-    return [part for part in shapely.get_parts(whole) if part.area > least_m2]
+    parts = [part for part in shapely.get_parts(whole) if part.area > _FEWEST_CELLS * cell_m**2]
+    return [part for part in parts if not face.freeform or 2 * part.area / part.length > _NARROWEST_FREEFORM_M]
 
 
 def _rings(extent: Extent) -> Iterator[tuple[Array, bool]]:
