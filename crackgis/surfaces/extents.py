@@ -153,7 +153,8 @@ def _allowed(known: Array, votes: Votes, footprint_cells: float) -> Array:
     fringe |= grown(fringe, 2) & closed(fringe | known, 2) & ~refuted
     plain = (votes.plain > votes.unmatched) & ~seen_through & (votes.hidden <= votes.plain)
     # Matching stops a window's width short of where a second photo's view ends.
-    fringe |= grown(known) & (votes.alike >= 2) & (votes.through + votes.hidden + votes.unlike + votes.plain == 0)
+    doubts = votes.through + votes.hidden + votes.unlike + votes.plain + (votes.unmatched >= 2)
+    fringe |= grown(known) & (votes.alike >= 2) & (doubts == 0)
     added = fringe | (plain & (votes.alike > votes.unlike) & _hull(known))
 
     gap = ndimage.label(~(known | added))[0]

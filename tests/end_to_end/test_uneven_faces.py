@@ -120,8 +120,8 @@ def test_a_mesh_is_used_as_it_is(humped, tmp_path):
     assert layer(output).length_m.sum() == pytest.approx(truth.length_m, rel=0.02)
 
 
-def test_a_courtyard_is_four_walls_and_its_grey_sky_is_on_none(tmp_path):
+def test_a_courtyard_is_four_walls_without_its_grey_sky_or_its_ground(tmp_path):
     write_courtyard(tmp_path / "photos", windowed_walls(np.random.default_rng(0)))
     faces = crackgis.map_survey(tmp_path / "photos", tmp_path / "o.gpkg", no_ortho=True).faces
     assert [(face.face, face.shape) for face in faces] == [("wall", "plane")] * 4
-    assert [face.area_m2 for face in faces] == pytest.approx(2 * YARD_M.repeat(2) * WALL_HEIGHT_M, rel=0.08)
+    assert [face.area_m2 for face in faces] == pytest.approx(list(2 * YARD_M.repeat(2) * WALL_HEIGHT_M), rel=0.03)
