@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Callable
@@ -120,11 +121,8 @@ class AnalysePage(QWidget):
         self._with_inputs(lambda inputs: self._run("Checking", "check", inputs, options, lambda result: None, None))
 
     def mark(self) -> None:
-        def use(*files: str) -> None:
-            assert self.marking is not None
-            for name, path, own in zip(
-                ("control", "scale-bars"), files, (self.marking.control_file, self.marking.bars_file)
-            ):
+        def use(marking: Marking, *files: str) -> None:
+            for name, path, own in zip(("control", "scale-bars"), files, (marking.control_file, marking.bars_file)):
                 if path or self.options[name][1].filePath() == str(own):
                     self.options[name][1].setFilePath(path)
 
@@ -133,7 +131,7 @@ class AnalysePage(QWidget):
                 self.marking.raise_()
                 return
             self.marking = Marking(inputs[0], Path(self.output.filePath() or inputs[0]).parent, self.check, self)
-            self.marking.saved.connect(use)
+            self.marking.saved.connect(partial(use, self.marking))
             self.marking.show()
 
         self._with_inputs(start)

@@ -50,8 +50,9 @@ class Dock(QgsDockWidget):
         work.setLayout(column(top, self.tabs))
         self.stack.addWidget(work)
         self.stack.addWidget(self.setup)
-        body.setLayout(column(self.stack, self.activity, margin=6))
-        body.layout().setStretch(0, 1)
+        whole = column(self.stack, self.activity, margin=6)
+        whole.setStretch(0, 1)
+        body.setLayout(whole)
         body.setMinimumWidth(410)
         self.setWidget(body)
 

@@ -104,8 +104,8 @@ class GrowthPage(QWidget):
             for c, lod in (("length_change_m", "length_lod_m"), ("width_change_mm", "width_lod_mm"))
         )
         order = f"instr({quoted(' '.join(_ORDER))}, change), new_width_max_mm DESC"
-        for fid, name, change, *amounts in self.store.sql(
-            f"SELECT fid, crack_id, change, {above} FROM changes WHERE {where} ORDER BY {order} LIMIT {_MOST_LISTED}"
+        for fid, name, change, *amounts in self.store.select(
+            f"fid, crack_id, change, {above}", "changes", where, order, _MOST_LISTED
         ):
             self.table.add([name, _words(change), *(float(amount) or None for amount in amounts)], fid)
         self.table.setCurrentItem(self.table.topLevelItem(0))
@@ -123,8 +123,8 @@ class GrowthPage(QWidget):
         fields = ", ".join(
             f"{when}_date, {when}_length_m, {when}_width_mean_mm, {when}_severity" for when in ("old", "new")
         )
-        rows = self.store.sql(
-            f"SELECT {fields}, change FROM changes WHERE crack_id = {quoted(feature['crack_id'])} ORDER BY new_date"
+        rows = self.store.select(
+            f"{fields}, change", "changes", f"crack_id = {quoted(feature['crack_id'])}", "new_date"
         )
         self.history.add([*rows[0][:4], ""])
         for each in rows:

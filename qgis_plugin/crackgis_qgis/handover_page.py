@@ -13,7 +13,7 @@ from qgis.PyQt.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QWidget
 from . import engine
 from .activity import Activity
 from .print_layout import print_layout
-from .store import Store, loaded
+from .store import Store, loaded, opened
 from .widgets import button, column, form, plain_label, row
 
 _KINDS = {
@@ -53,11 +53,10 @@ class HandoverPage(QWidget):
             self.buttons[kind].setEnabled(bool(store and store.is_survey))
 
     def write(self, path: Path) -> None:
-        assert self.store is not None and self.layer is not None
-        if any(layer.isModified() for layer in (self.layer, *loaded(self.store.path, "defects"))):
+        source, is_report = opened(self.store).path, path.suffix.lower() == ".html"
+        if any(layer.isModified() for layer in (opened(self.layer), *loaded(source, "defects"))):
             self.activity.say("A layer has unsaved edits. Save them first, or they would be left out.", "")
             return
-        source, is_report = self.store.path, path.suffix.lower() == ".html"
         options: dict[str, object] = {"output": path, "overwrite": True}
         options["units"] = "us" if self.us_units.isChecked() else "metric"
         options.update(
@@ -75,12 +74,10 @@ class HandoverPage(QWidget):
         )
 
     def make_layout(self) -> None:
-        assert self.store is not None
-        self.iface.openLayoutDesigner(print_layout(self.store, self.layer, self.title.text()))
+        self.iface.openLayoutDesigner(print_layout(opened(self.store), self.layer, self.title.text()))
 
     def _ask(self, kind: str) -> None:
-        assert self.store is not None
-        dialog = QFileDialog(self, _KINDS[kind][0], str(self.store.path.with_suffix(f".{kind}")), f"*.{kind}")
+        dialog = QFileDialog(self, _KINDS[kind][0], str(opened(self.store).path.with_suffix(f".{kind}")), f"*.{kind}")
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(kind)  # so that the dialog asks about the very file that would be replaced
         if dialog.exec():

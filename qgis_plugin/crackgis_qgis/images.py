@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405  # it writes XML, and parses none
 
 from qgis.core import QgsCoordinateReferenceSystem, QgsRasterDataProvider, QgsRasterLayer
 
-from .store import Store, quoted
+from .store import Store
 
 
 def face_image(store: Store, face_id: str, title: str, in_plan: bool) -> QgsRasterLayer | None:
     """Returns the image on the map, or else in its face's own metres, or None if it is not beside the survey."""
-    ((image, transform),) = store.sql(f"SELECT image, image_transform FROM faces WHERE face_id = {quoted(face_id)}")
+    ((image, transform),) = store.sql("SELECT image, image_transform FROM faces WHERE face_id = ?", face_id)
     ((options, photo_folder),) = store.sql("SELECT options, photo_folder FROM survey")
     settings, given = QgsRasterLayer.LayerOptions(), json.loads(options or "{}")
     settings.skipCrsValidation = True

@@ -11,6 +11,7 @@ from qgis.PyQt.QtWidgets import QWidget
 from . import engine
 from .activity import Activity, Job
 from .review_page import ReviewPage
+from .store import opened
 from .widgets import button, column
 
 # By the engine's stage: where it starts and ends on the bar.
@@ -28,8 +29,7 @@ class LearnButton(QWidget):
         self.setLayout(column(self.button))
 
     def learn(self) -> None:
-        store, cracks = self.review.store, self.review.cracks
-        assert store is not None and cracks is not None
+        store, cracks = opened(self.review.store), opened(self.review.cracks)
         if cracks.isModified():
             self.activity.say("The layer has unsaved edits. Save them first, or they would be left out.", "")
             return

@@ -17,7 +17,7 @@ from .elevation import Elevation, flat_faces
 from .layers import set_filter, zoom_to
 from .pictures import Picture, WidthPlot
 from .process import Failure
-from .store import Store, plain, quoted
+from .store import Store, opened, plain, quoted
 from .widgets import Table, button, choices, column, plain_label, row
 
 _KEYS = {
@@ -116,23 +116,20 @@ class ReviewPage(QWidget):
         self.table.setFocus()
 
     def select(self, crack_id: str) -> None:
-        assert self.store is not None
         self._picking = True  # the user is looking at it already
         self._show_row(f"crack_id = {quoted(crack_id)}")
         self._picking = False
 
     def open_elevation(self) -> None:
-        assert self.store is not None
         if self.elevation is None:
-            self.elevation = Elevation(self.store, self.iface.mainWindow())
+            self.elevation = Elevation(opened(self.store), self.iface.mainWindow())
             self.elevation.picked.connect(self.select)
             self.elevation.drawn.connect(self.measure)
         self.elevation.show()
         self.elevation.raise_()
 
     def measure(self, face_id: str, points: list[Any]) -> None:
-        store, cracks = self.store, self.cracks
-        assert store is not None
+        store, cracks = opened(self.store), self.cracks
         options = {"face": face_id, "points": json.dumps([(point.x(), point.y()) for point in points])}
 
         def keep(traced: dict[str, Any]) -> None:
@@ -154,8 +151,7 @@ class ReviewPage(QWidget):
         return " AND ".join(filter(None, (combo.currentData() for combo in self.filters.values())))
 
     def _filter(self) -> None:
-        assert self.cracks is not None
-        if not set_filter(self.cracks, self._where()):
+        if not set_filter(opened(self.cracks), self._where()):
             self.activity.say("The map is not filtered while the layer is being edited.")
         self._fill()
 
@@ -170,11 +166,9 @@ class ReviewPage(QWidget):
             self._count()
 
     def _rows(self, where: str, limit: int) -> list[list[Any]]:
-        assert self.store is not None
-        return self.store.sql(
-            f"SELECT fid, crack_id, severity_name, width_graded_mm, length_m, review FROM cracks WHERE {where or 1} "
-            f"ORDER BY review != 'unreviewed', {_SEVERITY} DESC, width_graded_mm DESC LIMIT {limit}"
-        )
+        columns = "fid, crack_id, severity_name, width_graded_mm, length_m, review"
+        order = f"review != 'unreviewed', {_SEVERITY} DESC, width_graded_mm DESC"
+        return opened(self.store).select(columns, "cracks", where, order, limit)
 
     def _list_more(self) -> None:
         for each in self._rows(self._where(), len(self._listed) + _PAGE):
@@ -186,10 +180,7 @@ class ReviewPage(QWidget):
             self.table.add([name, grade or "", *rest], fid)
 
     def _count(self) -> None:
-        assert self.store is not None
-        ((every, done),) = self.store.sql(
-            f"SELECT count(*), total(review != 'unreviewed') FROM cracks WHERE {self._where() or 1}"
-        )
+        ((every, done),) = opened(self.store).select("count(*), total(review != 'unreviewed')", "cracks", self._where())
         self.tally.setText(f"{int(done):,} of {int(every):,} reviewed")
 
     def _show_row(self, where: str) -> None:
@@ -234,8 +225,8 @@ class ReviewPage(QWidget):
             widths_mm = [
                 w
                 for (w,) in self.store.sql(
-                    f"SELECT width_mm FROM widths WHERE crack_id = {quoted(crack['crack_id'])} "
-                    "AND width_mm NOTNULL ORDER BY fid"
+                    "SELECT width_mm FROM widths WHERE crack_id = ? AND width_mm NOTNULL ORDER BY fid",
+                    crack["crack_id"],
                 )
             ]
             ((folder,),) = self.store.sql("SELECT photo_folder FROM survey")
@@ -252,17 +243,15 @@ class ReviewPage(QWidget):
                 self._remarks = now
 
     def _save(self, values: dict[str, Any]) -> bool:
-        assert self.store is not None and self._shown is not None
         try:
-            self.store.mark(self.cracks, self._shown, values)
+            opened(self.store).mark(self.cracks, opened(self._shown), values)
         except Failure as failure:
             self.activity.fail(failure)
             return False
         return True
 
     def _draw_on_map(self) -> None:
-        store, canvas = self.store, self.iface.mapCanvas()
-        assert store is not None
+        store, canvas = opened(self.store), self.iface.mapCanvas()
 
         def on_deck(points: list[Any]) -> None:
             faces = store.layer("faces", styled=False)
@@ -297,7 +286,7 @@ def _filter_choices(store: Store) -> dict[str, list[tuple[str, str]]]:
         "change": [
             (
                 name.replace("_", " ").capitalize(),
-                f"crack_id IN (SELECT new_crack_id FROM changes WHERE change = {quoted(name)})",
+                f"crack_id IN (SELECT new_crack_id FROM changes WHERE change = {quoted(name)})",  # nosec B608
             )
             for (name,) in changes
         ],

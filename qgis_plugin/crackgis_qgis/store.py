@@ -6,7 +6,7 @@ import base64
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence, TypeVar
 from urllib.parse import quote
 
 from qgis.core import (
@@ -22,6 +22,14 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QVariant
 from .process import Failure
 
 NEWEST_FORMAT = 3
+Held = TypeVar("Held")
+
+
+def opened(held: Held | None) -> Held:
+    """Returns what a page holds while a survey is open, such as its store or its layer."""
+    if held is None:
+        raise Failure("No survey is open. Open one first.")
+    return held
 
 
 def quoted(text: object) -> str:
@@ -55,20 +63,28 @@ class Store:
         self.is_survey = {"cracks", "survey", "faces"} <= self.tables
         if not self.is_survey and not {"changes", "surveys"} <= self.tables:
             raise Failure(f"{self.path.name} is not from crackgis.")
-        self.format = self.sql(f"SELECT format_version FROM {'survey' if self.is_survey else 'surveys'}")[0][0]
+        heading = "survey" if self.is_survey else "surveys"
+        self.format = self.select("format_version", heading)[0][0]
         if self.format > NEWEST_FORMAT:
             raise Failure(f"{self.path.name} was written by a newer crackgis. Upgrade the plugin.")
         if self.format == NEWEST_FORMAT:  # a layer of the user's may have the name of one of ours
-            ((listed,), *_) = self.sql(f"SELECT own_layers FROM {'survey' if self.is_survey else 'surveys'}")
+            ((listed,), *_) = self.select("own_layers", heading)
             self.tables &= set((listed or "").split(","))
 
-    def sql(self, statement: str) -> list[list[Any]]:
-        """Values go through `quoted`, since the same conditions serve as QGIS's filters, which take no parameters."""
+    def select(self, columns: str, table: str, where: str = "", order: str = "", limit: int = -1) -> list[list[Any]]:
+        """Returns the rows that meet a condition. Its values go through `quoted`, since the same conditions serve as
+        QGIS's filters, which take no parameters.
+        """
+        ordered = f"ORDER BY {order}" if order else ""
+        return self.sql(f"SELECT {columns} FROM {table} WHERE {where or 1} {ordered} LIMIT ?", limit)  # nosec B608
+
+    def sql(self, statement: str, *values: object) -> list[list[Any]]:
+        """Returns the rows of a fixed statement, with a value for each `?`. The file is opened only for reading."""
         try:
             # SQLite refuses a URI that names a host, so a share's server goes in the path.
             uri = f"file:///{quote(self.path.as_posix().removeprefix('/'), safe='/:')}?mode=ro"
             with closing(sqlite3.connect(uri, uri=True)) as database:
-                return [list(row) for row in database.execute(statement)]
+                return [list(row) for row in database.execute(statement, values)]
         except sqlite3.Error as error:
             raise Failure(f"{self.path.name} cannot be read as a crackgis survey ({error}).") from None
 
@@ -79,8 +95,8 @@ class Store:
 
     def has_own_style(self, name: str) -> bool:
         """Says whether a layer opens with our style, and not with one that the user has made its default."""
-        where = f"f_table_name = {quoted(name)} AND useAsDefault"
-        return self.sql(f"SELECT styleName FROM layer_styles WHERE {where}") == [["crackgis"]]
+        defaults = self.sql("SELECT styleName FROM layer_styles WHERE f_table_name = ? AND useAsDefault", name)
+        return defaults == [["crackgis"]]
 
     def beside(self, name: str | None) -> Path | None:
         return path if name and (path := (self.path.parent / name).resolve()).exists() else None
@@ -90,9 +106,9 @@ class Store:
         changes = {cracks.fields().indexOf(name): value for name, value in {**values, **_signature()}.items()}
         self._edit(cracks, lambda: cracks.changeAttributeValues(fid, changes, {}, True))
         if "review" in values and "elevations" in self.tables:
-            name, copy = quoted(cracks.getFeature(fid)["crack_id"]), self.layer("elevations", styled=False)
+            name, copy = cracks.getFeature(fid)["crack_id"], self.layer("elevations", styled=False)
             column = copy.fields().indexOf("review")
-            rows = self.sql(f"SELECT fid FROM elevations WHERE crack_id = {name}")
+            rows = self.sql("SELECT fid FROM elevations WHERE crack_id = ?", name)
             copy.dataProvider().changeAttributeValues({each: {column: values["review"]} for (each,) in rows})
 
     def add(self, cracks: QgsVectorLayer, traced: Mapping[str, Any]) -> None:
