@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Mapping on a CPU needs only the first. The second adds torch and the developers' tools.
+ENGINE := .venv/.engine
 READY := .venv/.ready
 
 .PHONY: install demo test test-slow lint bench plugin qgis test-qgis
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(ENGINE): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q crackgis
 	touch $@
 
-demo: $(READY)
+$(READY): $(ENGINE) constraints.txt
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,torch]"
+	touch $@
+
+demo: $(ENGINE)
 	$(BIN)/crackgis demo
 
 test: $(READY)
@@ -26,8 +32,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	$(BIN)/python qgis_plugin/check.py
 
-plugin: $(READY)
+plugin: $(ENGINE)
 	$(BIN)/python qgis_plugin/build.py $(PLUGIN_OPTIONS)
 
 # With QGIS_PREFIX=/usr, the system's QGIS is used in place of conda-forge's.
@@ -38,7 +45,7 @@ $(QGIS_PREFIX)/bin/qgis:
 
 qgis: $(QGIS_PREFIX)/bin/qgis
 
-test-qgis: plugin qgis
+test-qgis: $(READY) plugin qgis
 	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
 
 PEERS := .bench/peers
@@ -48,7 +55,7 @@ $(PEERS)/.ready: benchmarks/peers.txt
 	$(PEERS)/bin/pip install --quiet --requirement $<
 	touch $@
 
-bench: plugin qgis $(PEERS)/.ready
+bench: $(READY) plugin qgis $(PEERS)/.ready
 	$(BIN)/python -m compileall -q crackgis
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/peers.py $(PEERS)/bin/python
