@@ -239,6 +239,7 @@ def _rows(
     material = element.material or inspection.standard.material
     table = inspection.standard.tables.get(material, inspection.standard.table)
     names: dict[int, str] = {**_CONDITIONS, **table.labels}
+    judged = {each.element: each.severity for each in inspection.judgements if each.scale == inspection.standard.scale}
     for state in sorted({*amounts, *lengths_m}, key=lambda state: (state == _UNKNOWN, state)):
         own_m = lengths_m.get(state, [])
         if amounts[state] or own_m:
@@ -251,4 +252,5 @@ def _rows(
                 unit=element.unit,
                 cracks=len(own_m),
                 crack_length_m=round(sum(own_m), 3),
+                judged_severity=judged.get(element.name) if state == _UNKNOWN else None,
             )

@@ -81,6 +81,8 @@ def inherit(previous: Inspection, current: Inspection, registration: Registratio
         previous_date=previous.date,
         retired_number=names.retired_number,
         user_columns={**previous.user_columns, **current.user_columns},
+        particulars=current.particulars.following(previous.particulars),
+        previous_quantities=previous.quantities if previous.standard.tables == current.standard.tables else (),
     )
 
 

@@ -94,6 +94,8 @@ def carry_over(old: Inspection, new: Inspection, registration: Registration, inh
         previous_date=old.previous_date,
         retired_number=old.last_number,
         user_columns=old.user_columns,
+        particulars=old.particulars,
+        judgements=old.judgements,
     )
 
 

@@ -125,6 +125,8 @@ def _refuse_if_worked_on(old: Inspection) -> None:
     with opened(old.path, Content.SURVEY) as package:
         if (
             old.defects
+            or old.particulars
+            or old.judgements
             or any(crack.worked_on for crack in old.cracks)
             or package.has_users_work(apart_from=CRACK_LAYERS)
         ):

@@ -50,7 +50,8 @@ def with_standard(inspection: Inspection, standard: Standard | None) -> Inspecti
     changes = inspection.changes
     if standard.scale != inspection.standard.scale:
         changes = [replace(change, old=replace(change.old, severity=None)) for change in changes]
-    return replace(inspection, standard=standard, changes=changes)
+    comparable = inspection.previous_quantities if standard.tables == inspection.standard.tables else ()
+    return replace(inspection, standard=standard, changes=changes, previous_quantities=comparable)
 
 
 def with_bridge(inspection: Inspection, file: BridgeFile | None) -> Inspection:

@@ -18,6 +18,7 @@ from crackgis.records.crack import Crack, id_number
 from crackgis.records.defect import Defect
 from crackgis.records.face import SurveyedFace
 from crackgis.records.limits import DetectionLimits
+from crackgis.records.particulars import Judgement, Particulars
 from crackgis.records.standard import Standard
 from crackgis.records.survey import PhotoRow
 
@@ -42,6 +43,7 @@ class Quantity:
     unit: Unit
     cracks: int
     crack_length_m: float
+    judged_severity: int | None = None  # that the inspector gave to what was not assessable
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,9 @@ class Inspection:
     defects: Sequence[Defect] = ()
     carried_defect_ids: frozenset[str] = frozenset()  # all that came from earlier surveys, though some may be deleted
     defect_columns: Mapping[str, str] = field(default_factory=dict)  # the user's own, as for cracks
+    particulars: Particulars = Particulars()
+    judgements: Sequence[Judgement] = ()
+    previous_quantities: Sequence[Quantity] = ()  # of the survey of `previous_date`, if it had the same standard
     # (4, 3): takes [x, y, z, 1], as the first survey with this bridge placed it on the map, to where it is now.
     drift: Array = field(default_factory=lambda: np.eye(4, 3))
 

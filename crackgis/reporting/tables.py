@@ -22,8 +22,8 @@ from crackgis.store.change_rows import change_columns
 from crackgis.store.crack_rows import crack_columns
 from crackgis.store.defect_rows import defect_columns
 from crackgis.store.geopackage import Columns
+from crackgis.store.report_rows import quantity_columns
 from crackgis.store.site_rows import photo_columns
-from crackgis.store.surveys import quantity_columns
 
 TABLES = ("cracks", "changes", "defects", "quantities", "elements", "photos")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -5,6 +5,7 @@
 | 1 | `cracks`, `widths`, `photos`, `faces`, `coverage` and `survey` |
 | 2 | the review's fields, the bridge, quantities, elevations and growth |
 | 3 | the list of our own layers, defects, what a reviewer removed, and what was last saved of each crack |
+| 4 | the report's particulars, judged states, and the previous survey's quantities |
 
 A field that an older file lacks is read as NULL.
 """
@@ -19,6 +20,7 @@ from crackgis.store.tables import shape_of
 _LAYERS_SINCE = {
     **dict.fromkeys(("cracks", "widths", "photos", "faces", "coverage", "survey"), 1),
     **dict.fromkeys(("defects", "set_aside", "withdrawn_changes", "unplaced_values"), 3),
+    **dict.fromkeys(("particulars", "judged_states", "previous_quantities"), 4),
 }
 _FORMAT_OF_OTHER_LAYERS = 2
 # A user may have had a column of one of these names before it was ours.
@@ -27,7 +29,8 @@ _FIELDS_SINCE = {
         *("width_graded_mm", "severity_name", "edited_in", "other_overrides", "as_saved", "sigma_mm", "own_layers"),
         *("source_digest", "bridge_drift", "previous_date", "last_crack_number", "carried_ids"),
         *("searched_m2", "identity", "appearance", "min_length_px", "carried_defect_ids", "element_number"),
-    }
+    },
+    4: {"judged_severity"},
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 NOT_REJECTED = "lower(trim(review)) IS NOT 'rejected'"  # in SQL; a GIS lets a reviewer type it in any case
 VIEW = "cracks_not_rejected"
 STYLE_NAME = "crackgis"
@@ -169,8 +169,24 @@ QUANTITIES = Layer(
         "unit": TEXT,
         "cracks": INTEGER,
         "crack_length_m": REAL,
+        "judged_severity": INTEGER,
     },
     key=("element", "state"),
+)
+PREVIOUS_QUANTITIES = Layer("previous_quantities", None, QUANTITIES.fields, QUANTITIES.key, optional=True)
+JUDGED_STATES = Layer(
+    "judged_states",
+    None,
+    {"element": TEXT, "severity": INTEGER, "scale": TEXT, "reason": TEXT},
+    key=("element",),
+    optional=True,
+)
+PARTICULARS = Layer(
+    "particulars",
+    None,
+    dict.fromkeys(("structure_name", "structure_number", "client", "inspector", "weather"), TEXT)
+    | {"temperature_c": REAL, "findings": TEXT, "recommendations": TEXT, "logo": BLOB},
+    optional=True,
 )
 ELEVATIONS = Layer(
     "elevations",
@@ -259,6 +275,7 @@ CRACK_LAYERS = (CRACKS, OFF_STRUCTURE, SET_ASIDE)
 SURVEY_LAYERS = (
     *(*CRACK_LAYERS, WIDTHS, PHOTOS, FACES, COVERAGE, SURVEY, QUANTITIES, ELEVATIONS, BRIDGE_AXIS, BRIDGE_ELEMENTS),
     *(DEFECTS, CHANGES, WITHDRAWN_CHANGES, NEW_STRETCHES, UNPLACED_VALUES),
+    *(PREVIOUS_QUANTITIES, JUDGED_STATES, PARTICULARS),
 )
 HISTORY_LAYERS = (SURVEYS, CHANGES, NEW_STRETCHES, UNPLACED_VALUES)
 

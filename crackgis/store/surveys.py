@@ -16,7 +16,7 @@ from crackgis.errors import InputError
 from crackgis.geometry.frames import SITE_GRID
 from crackgis.records.change import Change, ChangeKind
 from crackgis.records.crack import Crack, Edit, Evidence, Grade, Origin, Place, Size, Standing, id_number
-from crackgis.records.inspection import Inspection, Provenance, Quantity
+from crackgis.records.inspection import Inspection, Provenance
 from crackgis.records.review import Review, ReviewState
 from crackgis.records.standard import Standard
 from crackgis.store import schema
@@ -24,7 +24,8 @@ from crackgis.store.blobs import to_multilines
 from crackgis.store.change_rows import read_changes, write_changes
 from crackgis.store.crack_rows import aside_columns, crack_columns, layer_of, read_cracks, width_columns
 from crackgis.store.defect_rows import read_defects, write_defects
-from crackgis.store.geopackage import Columns, Content, GeoPackage, edited, opened
+from crackgis.store.geopackage import Content, GeoPackage, edited, opened
+from crackgis.store.report_rows import read_judgements, read_particulars, read_previous_quantities, write_report_rows
 from crackgis.store.site_rows import read_bridge, read_faces, read_photos, write_bridge, write_faces, write_photos
 from crackgis.store.styles import survey_styles, write_styles
 from crackgis.store.syncing import NewRows, fits, onto_map, write_heading, write_layer
@@ -66,6 +67,7 @@ def read_site(package: GeoPackage) -> Inspection:
     """Reads a survey without its cracks, photos and changes. It still knows which IDs have been given."""
     row, path = _survey_row(package), package.path
     faces, frame, crs = read_faces(package)
+    standard = _standard(row, path)
     mentioned = [
         name
         for layer in (*schema.CRACK_LAYERS, schema.WIDTHS, schema.CHANGES)
@@ -86,12 +88,15 @@ def read_site(package: GeoPackage) -> Inspection:
         faces=faces,
         photos=(),
         cracks=(),
-        standard=_standard(row, path),
+        standard=standard,
         bridge=read_bridge(package, frame, crs, row["bridge_digest"]),
         warnings=(row["warnings"] or "").splitlines(),
         previous_date=_previous_date(package, row),
         retired_number=max([row["last_crack_number"] or 0, *map(id_number, mentioned)]),
         carried_defect_ids=frozenset(_json(row, "carried_defect_ids", [], path)),
+        particulars=read_particulars(package),
+        judgements=read_judgements(package, standard),
+        previous_quantities=read_previous_quantities(package),
         drift=np.array(_json(row, "bridge_drift", np.eye(4, 3), path), float),
     )
 
@@ -146,7 +151,7 @@ def write_inspection(package: GeoPackage, inspection: Inspection, stored: Inspec
     if stored is None:
         write_photos(package, inspection)
         write_faces(package, inspection)
-    write_layer(package, schema.QUANTITIES, NewRows(quantity_columns(inspection.quantities)), crs)
+    write_report_rows(package, inspection)
     _write_elevations(package, inspection)
     write_bridge(package, inspection)
     write_defects(package, inspection, in_place=stored is not None)
@@ -161,10 +166,6 @@ def relink(path: Path, photo_folder: str | None, image: str | None) -> None:
     with edited(path, Content.SURVEY) as package:
         package.database.execute("UPDATE survey SET photo_folder = ?1 WHERE ?1 NOTNULL", [photo_folder])
         package.database.execute("UPDATE faces SET image = ?1 WHERE ?1 NOTNULL", [image])
-
-
-def quantity_columns(quantities: Sequence[Quantity]) -> Columns:
-    return {each.name: [getattr(row, each.name) for row in quantities] for each in fields(Quantity)}
 
 
 def _previous_date(package: GeoPackage, row: dict[str, Any]) -> Date | None:

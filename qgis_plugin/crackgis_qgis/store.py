@@ -21,7 +21,8 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QVariant
 
 from .process import Failure
 
-NEWEST_FORMAT = 3
+NEWEST_FORMAT = 4
+_LISTS_OWN_LAYERS_SINCE = 3
 Held = TypeVar("Held")
 
 
@@ -67,7 +68,7 @@ class Store:
         self.format = self.select("format_version", heading)[0][0]
         if self.format > NEWEST_FORMAT:
             raise Failure(f"{self.path.name} was written by a newer crackgis. Upgrade the plugin.")
-        if self.format == NEWEST_FORMAT:  # a layer of the user's may have the name of one of ours
+        if self.format >= _LISTS_OWN_LAYERS_SINCE:  # a layer of the user's may have the name of one of ours
             ((listed,), *_) = self.select("own_layers", heading)
             self.tables &= set((listed or "").split(","))
 

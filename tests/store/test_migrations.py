@@ -1,4 +1,4 @@
-"""Reviewed files of the released formats. format1 was written by commit c672038, and format2 by b07bf1c."""
+"""Reviewed files of the released formats, as written by commits c672038 (1), b07bf1c (2) and ad9083a (3)."""
 
 import gzip
 from pathlib import Path
@@ -18,7 +18,7 @@ def released(name, folder):
 
 
 def assert_whole(path, before, regraded):
-    assert layer(path, "survey").format_version.item() == 3 and query(path, "PRAGMA integrity_check")[0][0] == "ok"
+    assert layer(path, "survey").format_version.item() == 4 and query(path, "PRAGMA integrity_check")[0][0] == "ok"
     for name, rows in before.items():
         now, kept = layer(path, name), rows.columns.difference(["geometry", *regraded])
         assert now[kept].equals(rows[kept]), name
@@ -59,6 +59,25 @@ def test_a_format_2_file_opens_whole_and_is_upgraded(tmp_path):
     assert rows.edited_in.dropna().to_dict() == {"C0006": "earlier survey"}
     assert [str(rows.survey_date[name].date()) for name in ("C0005", "C0006")] == ["2027-05-12", "2026-05-12"]
     assert str(load(old).previous_date) == "2026-05-12"
+
+
+def test_a_format_3_file_opens_whole_and_is_upgraded(tmp_path):
+    old = released("format3", tmp_path)
+    names = (
+        "cracks",
+        "set_aside",
+        "widths",
+        "defects",
+        "changes",
+        "bridge_elements",
+        "particulars",
+    )  # the last is the user's
+    before = {name: layer(old, name) for name in names}
+    crackgis.regrade(old)
+    assert_whole(old, before, [])
+    assert layer(old).note.dropna().tolist() == ["Riß"] and layer(old, "defects").kind.tolist() == ["spall"]
+    quantities = layer(old, "quantities")
+    assert quantities.judged_severity.isna().all() and set(quantities.judged_severity_own) == {"mine"}
 
 
 def test_a_layer_of_the_users_is_never_written_over(tmp_path):
