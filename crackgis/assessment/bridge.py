@@ -64,27 +64,32 @@ def refuse_misplaced(inspection: Inspection) -> None:
 def along_axis(bridge: Bridge, samples: Samples, count: int) -> tuple[Array, Array, Array]:
     """Returns the station of each crack's middle, its offset to the right, and the axis's direction there.
 
-    Both ends of the axis run on straight. A crack without a line has a station and offset of NaN.
+    A crack without a line has a station and offset of NaN.
     """
-    assert bridge.axis is not None
     weight = np.maximum(samples.length_m, 1e-9)
     sums = sum_by(samples.crack, np.column_stack([samples.points[:, :2] * weight[:, None], weight]), count)
-    middles, plan = sums[:, :2] / np.maximum(sums[:, 2:], 1e-12), shapely.force_2d(bridge.axis)
-    stations_m = shapely.line_locate_point(plan, shapely.points(middles))
+    stations_m, offsets_m, direction = stations_and_offsets(bridge, sums[:, :2] / np.maximum(sums[:, 2:], 1e-12))
+    unknown = np.where(sums[:, 2] > 0, 0, np.nan)
+    return stations_m + unknown, offsets_m + unknown, np.pad(direction, ((0, 0), (0, 1)))
+
+
+def stations_and_offsets(bridge: Bridge, points: Array) -> tuple[Array, Array, Array]:
+    """Returns the station of each point in plan, its offset to the right, and the axis's direction there.
+
+    Both ends of the axis run on straight.
+    """
+    assert bridge.axis is not None
+    plan = shapely.force_2d(bridge.axis)
+    stations_m = shapely.line_locate_point(plan, shapely.points(points))
     behind, foot, ahead = (
         shapely.get_coordinates(shapely.line_interpolate_point(plan, np.clip(stations_m + step_m, 0, plan.length)))
         for step_m in (-_TANGENT_M, 0, _TANGENT_M)
     )
-    direction, away = unit(ahead - behind), middles - foot
+    direction, away = unit(ahead - behind), points - foot
     past_m = np.where((stations_m <= 0) | (stations_m >= plan.length), (away * direction).sum(axis=1), 0)
     away -= past_m[:, None] * direction
     offsets_m = np.copysign(norm(away), away[:, 0] * direction[:, 1] - away[:, 1] * direction[:, 0])
-    unknown = np.where(sums[:, 2] > 0, 0, np.nan)
-    return (
-        bridge.start_station_m + stations_m + past_m + unknown,
-        offsets_m + unknown,
-        np.pad(direction, ((0, 0), (0, 1))),
-    )
+    return bridge.start_station_m + stations_m + past_m, offsets_m, direction
 
 
 def guessed_direction(bridge: Bridge, faces: Sequence[SurveyedFace]) -> tuple[Array, str | None]:

@@ -1,5 +1,6 @@
 """Converts what is reported into US units. The GeoPackage itself is always metric."""
 
+import math
 from enum import StrEnum
 
 from crackgis.errors import InputError
@@ -24,6 +25,12 @@ def parse_units(given: str | None) -> Units:
 def in_units(unit: str, units: Units) -> tuple[float, str]:
     """Returns what a figure in a metric unit is multiplied by, and the unit that it is then in."""
     return _US.get(unit, (1.0, unit)) if units is Units.US else (1.0, str(unit))
+
+
+def round_number(at_most: float) -> float:
+    """Returns the greatest of 1, 2 and 5 times a power of ten that is no greater."""
+    power = 10.0 ** math.floor(math.log10(at_most * 1.0001))
+    return max(step * power for step in (1, 2, 5) if step * power <= at_most * 1.0001)
 
 
 def converted(columns: Columns, units: Units, but: frozenset[str] = frozenset()) -> Columns:
