@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import gaussian_filter1d
 
 from crackgis.geometry.arrays import Array, quarter_turn
 from crackgis.geometry.grids import remap
@@ -43,11 +44,17 @@ _NARROWEST_STAIN_MM = 2.0  # from close by, a fine crack is broad in pixels and 
 
 NARROWEST_BAND_MM, _NARROWEST_BAND_PX = 5.0, 7
 _BAND_DEPTH = 0.25
-_VOID_DEPTH = 0.85  # even fresh tar reflects some light; only a void is darker
+# Tar is seldom darker than this. A band that is must have smooth edges, and swell as poured tar does: where its edges
+# are parallel, they are the lips of a gap.
+_VOID_DEPTH, _PARALLEL = 0.85, 0.03
 _BAND_WIDTHS_LONG = 8  # the length over which a band's evenness is judged
 _LEAST_WIDTHS_LONG = 4
 # The most that a band's width varies, as a share of it. Few open cracks are so wide, so a broad band may vary more.
 _UNEVEN_AT_MM, _MOST_UNEVEN = (10.0, 40.0), (0.06, 0.16)
+# A fracture's edges are chipped, but a liquid's are smooth however unevenly it was spread. Roughness is how far a
+# width strays, as a share of it, from its mean over so many widths.
+_ROUGHEST, _ROUGHNESS_SIGMA_WIDTHS = 0.015, 1 / 3
+_NARROWEST_SMOOTH_PX = 12  # blur hides the chips on a narrower crack
 _MAD_TO_SIGMA = 1.4826
 _RULED_PX = 0.7  # the spread of a ruled trace about its line
 
@@ -131,12 +138,17 @@ def appearances(
     stain_mm = np.maximum(rust_px * rust, dip_px * dirt)[sections.of_point] * gsd_mm
     codes = np.where(lime[sections.of_point] | (stain_mm >= _NARROWEST_STAIN_MM), FILLED, OPEN).astype(np.uint8)
 
-    band_px = sections.band_px() * (~rust & (depth < _VOID_DEPTH))[sections.of_point]
+    band_px = sections.band_px() * ~rust[sections.of_point]
+    is_black = (depth >= _VOID_DEPTH)[sections.of_point]
     banded = (band_px >= _NARROWEST_BAND_PX) & (band_px * gsd_mm >= NARROWEST_BAND_MM)
     for run in runs if banded.any() else ():
         if len(own := run[banded[run]]) and not _is_ruled(points_xy[run]):
-            even = _is_even(width_px[run], float(np.median(band_px[own])), float(np.median(band_px[own] * gsd_mm[own])))
-            codes[run[even & banded[run]]] = SEALANT
+            breadth_px, breadth_mm = np.median(band_px[own]), np.median(band_px[own] * gsd_mm[own])
+            uneven, rough = _unevenness_and_roughness(width_px[run], float(breadth_px))
+            is_even = uneven <= np.interp(breadth_mm, _UNEVEN_AT_MM, _MOST_UNEVEN)
+            is_smooth = (rough <= _ROUGHEST) & (breadth_px >= _NARROWEST_SMOOTH_PX)
+            is_tar = np.where(is_black[run], is_smooth & (uneven > _PARALLEL), is_smooth | is_even)
+            codes[run[is_tar & banded[run]]] = SEALANT
     return codes
 
 
@@ -147,15 +159,17 @@ def _is_ruled(line_xy: Array) -> bool:
     return bool(spread_px < _RULED_PX)
 
 
-def _is_even(width_px: Array, breadth_px: float, breadth_mm: float) -> Array:
-    """Flags the points of a run round which its width varies less than an open crack's does."""
+def _unevenness_and_roughness(width_px: Array, breadth_px: float) -> list[Array]:
+    """Returns how much a run's width varies round each point, as a share of it: in all, and from chip to chip.
+
+    Both are infinite on a run that is too short to tell.
+    """
     points_a_width = breadth_px / _POINT_STEP_PX
     if len(width_px) < _LEAST_WIDTHS_LONG * points_a_width:
-        return np.zeros(len(width_px), bool)
+        return [np.full(len(width_px), np.inf)] * 2
     window = min(int(_BAND_WIDTHS_LONG * points_a_width), len(width_px))
     starts = np.linspace(0, len(width_px) - window, 2 * len(width_px) // window).astype(int)
-    widths = sliding_window_view(width_px, window)[starts]
-    usual = np.median(widths, axis=1, keepdims=True)
-    uneven = _MAD_TO_SIGMA * np.median(np.abs(widths / usual - 1), axis=1)
-    uneven = np.interp(np.arange(len(width_px)), starts + window / 2, uneven)
-    return uneven <= np.interp(breadth_mm, _UNEVEN_AT_MM, _MOST_UNEVEN)
+    smooth_px = gaussian_filter1d(width_px, _ROUGHNESS_SIGMA_WIDTHS * points_a_width)
+    widths, smooth = (sliding_window_view(each, window)[starts] for each in (width_px, smooth_px))
+    spreads = [np.median(np.abs(widths / usual - 1), axis=1) for usual in (np.median(widths, axis=1)[:, None], smooth)]
+    return [np.interp(np.arange(len(width_px)), starts + window / 2, _MAD_TO_SIGMA * spread) for spread in spreads]

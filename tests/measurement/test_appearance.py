@@ -6,12 +6,13 @@ import pytest
 
 import crackgis
 from crackgis.simulation.orthomosaic import write_picture
-from crackgis.simulation.shapes import add_coverage, crack_ribbon
+from crackgis.simulation.shapes import add_coverage, crack_ribbon, wobble
 from crackgis.simulation.texture import concrete_albedo
 from tests.helpers import layer
 
 SHAPE, GSD_MM = (360, 760), 0.5
 LIME, RUST, TAR, DIRT = (235, 233, 225), (135, 70, 30), (35, 35, 35), (112, 110, 104)
+FRESH_TAR = (8, 8, 8)
 
 
 def cracked(seed, width_px=2.0):
@@ -60,6 +61,18 @@ def test_a_covered_crack_is_named_and_has_a_length_but_no_width(seed, colour, wi
     assert crack.appearance == appearance
     assert np.isnan([crack.width_mean_mm, crack.width_max_mm, crack.width_sigma_mm]).all()
     assert crack.length_m == pytest.approx(measured(rgb, mask).length_m, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tar_that_was_spread_unevenly_is_sealant(seed):
+    rgb, mask, line = cracked(seed)
+    width_px, poured = 16 + 4 * seed, np.zeros(SHAPE, np.uint8)
+    swell = np.exp(0.2 * wobble(np.random.default_rng(seed), len(line[::4]), width_px))
+    for centre, radius in zip(16 * line[::4], 8 * width_px * swell, strict=True):
+        cv2.circle(poured, centre.astype(int).tolist(), int(radius), 255, cv2.FILLED, cv2.LINE_AA, 4)
+    opacity = cv2.GaussianBlur(poured / 255, (0, 0), 0.8)[..., None]
+    crack = measured((rgb + opacity * (np.array((TAR, FRESH_TAR)[seed % 2]) - rgb)).astype(np.uint8), mask)
+    assert crack.appearance == "sealant" and np.isnan(crack.width_max_mm)
 
 
 @pytest.mark.parametrize("seed", range(12))
