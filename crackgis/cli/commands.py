@@ -147,7 +147,10 @@ def run_train(output: Path, device: str, overwrite: bool, minutes: float | None,
         _train_on_images(settings, output, device, overwrite, progress)
         return 0
     with reporter(progress) as report:
-        result = learn(settings, output, minutes=minutes, device=device, overwrite=overwrite, progress=report)
+        try:
+            result = learn(settings, output, minutes=minutes, device=device, overwrite=overwrite, progress=report)
+        except KeyboardInterrupt as stop:
+            raise KeyboardInterrupt("Learning from a review starts from the beginning when it is run again.") from stop
     if progress == "json":
         emit("learnt", **asdict(result), text=result.text)
     else:

@@ -15,6 +15,7 @@ from crackgis.garbage import seldom_collected
 from crackgis.logs import FaultLog, command_logging
 
 _FAULT, _MISTAKE, _INTERRUPTED = 1, 2, 130  # exit statuses
+_RESUMES = "Run the same command again to resume."  # a command that cannot says so in its `KeyboardInterrupt`
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             log.debug("Refused here:", exc_info=True)
             _say_error(str(error), as_json, kind=type(error).__name__, option=error.option)
             return _MISTAKE
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             log.debug("Stopped here:", exc_info=True)
-            print("crackgis: stopped. Run the same command again to resume.", file=sys.stderr)
+            print(f"crackgis: stopped. {str(stop) or _RESUMES}", file=sys.stderr)
             return _INTERRUPTED
         except Exception as error:
             log.exception("A fault in %s", about)

@@ -214,6 +214,15 @@ def test_what_cannot_be_learnt_from_is_refused_in_words(wall, run, edit, options
     assert status == 2 and words in said
 
 
+def test_a_stopped_run_does_not_promise_to_resume(wall, run, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learning, "read_lessons", stop)
+    status, said = run("train", "--data", wall[0], "-o", wall[0].with_name("mine.safetensors"))
+    assert status == 130 and "starts from the beginning" in said and "resume" not in said
+
+
 def test_a_missing_orthomosaic_is_named(tmp_path, run):
     path = survey(tmp_path / "a.gpkg", [crack([(x, 1), (x, 2)]) for x in range(1, 7)])
     review(path, ["C0001", "C0002", "C0003"], ["C0004", "C0005", "C0006"])
