@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from crackgis.records.photo import Photo
     from crackgis.reporting.flight_check import Check
     from crackgis.reporting.growth_summary import Growth
+    from crackgis.reporting.portfolio_summary import Portfolio
     from crackgis.reporting.summary import Summary
 
 __version__ = "0.5.0"
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "Photo",
     "Plan",
+    "Portfolio",
     "Summary",
     "check",
     "export",
@@ -47,6 +49,7 @@ _MODULES = {
     "Growth": "reporting.growth_summary",
     "Photo": "records.photo",
     "Plan": "pipeline.planning",
+    "Portfolio": "reporting.portfolio_summary",
     "Summary": "reporting.summary",
     "check": "pipeline.check",
     "export": "pipeline.exporting",

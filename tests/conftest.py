@@ -10,6 +10,7 @@ from crackgis.simulation.bridge import write_bridge
 from crackgis.simulation.flight import write_flight
 from crackgis.simulation.orthomosaic import write_orthomosaic
 from tests.helpers import SMALL_BRIDGE, SMALL_FLIGHT, SMALL_MOSAIC, Mapped
+from tests.portfolio import four_bridges
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 END_TO_END = Path(__file__).with_name("end_to_end")
@@ -75,3 +76,17 @@ def run(capsys):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def indexed(tmp_path_factory):
+    """A folder with the finished surveys of four bridges under `jobs`, and their index under `results`."""
+    folder = tmp_path_factory.mktemp("indexed")
+    crackgis.map_survey(four_bridges(folder / "jobs"), folder / "results", workers=1)
+    return folder
+
+
+@pytest.fixture
+def index(indexed, tmp_path):
+    """The index in a copy of that folder, which a test may change."""
+    return shutil.copytree(indexed, tmp_path / "office") / "results/index.gpkg"

@@ -38,6 +38,12 @@ def load_standard(given: str | Path | None) -> Standard:
         raise InputError(f"{path}: not UTF-8 text. Save it again with that encoding.") from None
 
 
+def shipped_standards() -> list[Standard]:
+    """Returns every standard that comes with crackgis, the default first."""
+    names = sorted((path.stem for path in _SHIPPED.glob("*.toml")), key=lambda name: (name != DEFAULT, name))
+    return [load_standard(name) for name in names]
+
+
 def parse_standard(text: str, material: str | None, origin: Path) -> Standard:
     """Parses a standard. Without a `material` the first table is assumed; `origin` is named in any error."""
     try:

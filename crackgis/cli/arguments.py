@@ -38,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster that sees the same files, or threads or processes")
     add("--overwrite", action="store_true", help="replace an existing GeoPackage, keeping its reviews")
     add("--dropped", type=Path, metavar="FILE.geojson", help="list the candidate cracks that were dropped, and why")
+    add("--only-finished", action="store_true", help="index the surveys' GeoPackages in an archive, and map nothing")
     add("--dry-run", action="store_true", help="say what would be mapped, and write only an archive's plan")
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
 
@@ -49,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line")
 
     add = command("regrade", "Grade a survey again, after a review or by another standard or bridge.").add_argument
-    add("survey", type=Path, metavar="NAME.gpkg", help="it is changed in place")
+    add("survey", type=Path, metavar="NAME.gpkg", help="a survey or an index; it is changed in place")
     _assessment_options(add)
 
     add = command("trace", "Measure a crack that was drawn roughly, and print it as JSON.").add_argument
@@ -71,7 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--overwrite", action="store_true", help="replace a file that is not from crackgis")
 
     add = command("export", "Write the cracks for CAD, a spreadsheet or the web.").add_argument
-    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, or the result of track")
+    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, the result of track, or an archive's index")
     add(
         "-o", "--output", required=True, type=Path, metavar="FILE", help="ending in .dxf, .csv, .xlsx, .geojson or .glb"
     )

@@ -91,9 +91,13 @@ def run_trace(survey: Path, face: str, points: str) -> None:
 def run_regrade(**options: Any) -> None:
     """Grades a survey again, and prints its summary."""
     from crackgis.pipeline.regrading import regrade
+    from crackgis.reporting import portfolio_summary
     from crackgis.reporting.summary import files_in_words, in_words
 
     summary = regrade(**options)
+    if isinstance(summary, portfolio_summary.Portfolio):
+        print(as_text(portfolio_summary.in_words(summary)))
+        return
     print(as_text(f"{in_words(summary)}\n\n{files_in_words(summary)}"))
 
 

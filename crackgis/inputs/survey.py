@@ -28,7 +28,7 @@ JPEG = {".jpg", ".jpeg", ".jpe"}
 PHOTO = JPEG | HEIF | {".tif", ".tiff", ".png"}
 RASTER = PHOTO - HEIF | {".vrt", ".jp2", ".img", ".webp"}
 RAW = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
-_NEVER_LISTED = (".gpkg", ".gpkg-wal", ".gpkg-shm", ".gpkg-journal", ".aux.xml", "thumbs.db", "desktop.ini")
+_NEVER_LISTED = (".gpkg-wal", ".gpkg-shm", ".gpkg-journal", ".aux.xml", "thumbs.db", "desktop.ini")
 _SAME_SITE_M = 500.0  # a wider gap between photos parts two sites
 _SAME_VISIT_DAYS = 30  # a longer pause parts two visits
 _FEWEST_FOR_A_BLOCK, _FEWEST_TO_SOLVE_A_LENS = 3, 6  # photos
@@ -200,8 +200,9 @@ def _named_files(inputs: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
     return root, {as_text(path.relative_to(root).as_posix()): path for path in sorted(files.values())}
 
 
-def walk(given: Path, masked: Path | None = None) -> Iterator[Path]:
+def walk(given: Path, masked: Path | None = None, geopackages: bool = False) -> Iterator[Path]:
     """Yields the files under a path in order, following links, but not hidden files or the folder `masked`."""
+    unlisted = _NEVER_LISTED if geopackages else (".gpkg", *_NEVER_LISTED)
     if not given.is_dir():
         yield given
     visited = {str(masked), *map(str, given.resolve().parents)}  # a link may lead back up the tree
@@ -210,7 +211,7 @@ def walk(given: Path, masked: Path | None = None) -> Iterator[Path]:
         subfolders[:] = sorted(
             s for s in subfolders if s[0] != "." and os.path.realpath(Path(folder, s)) not in visited
         )
-        yield from (Path(folder, n) for n in sorted(names) if n[0] != "." and not n.lower().endswith(_NEVER_LISTED))
+        yield from (Path(folder, n) for n in sorted(names) if n[0] != "." and not n.lower().endswith(unlisted))
 
 
 def _set_copies_aside(survey: SurveyInputs) -> None:

@@ -3,25 +3,34 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pyproj
+
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike, publishing
 from crackgis.garbage import seldom_collected
+from crackgis.geometry.frames import WGS84, LocalFrame
+from crackgis.pipeline.archive.index import current_index
 from crackgis.pipeline.loading import load
 from crackgis.records.change import History
 from crackgis.records.inspection import Inspection
 from crackgis.reporting.elements import has_condition_states
+from crackgis.reporting.portfolio_tables import INDEX_TABLES, PLACED_INDEX_TABLES, index_table
 from crackgis.reporting.tables import TABLES, Table, change_table, survey_table, with_places, write_csv, write_geojson
 from crackgis.reporting.units import Units, converted, parse_units
 from crackgis.store.geopackage import Content, content_of
 from crackgis.store.histories import read_history
 
 _OUR_PAGE = b'<meta name="generator" content="crackgis">'
-_LAYERS = {  # that each format can hold
-    ".dxf": ("cracks",),
-    ".csv": TABLES,
-    ".geojson": ("cracks", "changes", "defects", "photos"),
-    ".xlsx": TABLES,
-    ".glb": ("cracks",),
+_LAYERS: dict[Content, dict[str, tuple[str, ...]]] = {  # that each format can hold, the default first
+    Content.SURVEY: {
+        ".dxf": ("cracks",),
+        ".csv": TABLES,
+        ".geojson": ("cracks", "changes", "defects", "photos"),
+        ".xlsx": TABLES,
+        ".glb": ("cracks",),
+    },
+    Content.HISTORY: dict.fromkeys((".csv", ".geojson", ".xlsx"), ("changes",)),
+    Content.INDEX: {".csv": INDEX_TABLES, ".geojson": PLACED_INDEX_TABLES, ".xlsx": INDEX_TABLES},
 }
 
 
@@ -61,18 +70,23 @@ def export(
     overwrite: bool = False,
 ) -> Path:
     """Writes a layer in the format of the output's ending. Rejected cracks are left out."""
-    path, target = Path(survey).resolve(), _target(output, tuple(_LAYERS), overwrite)
-    kind, tracked, system = target.suffix.lower(), content_of(path) is Content.HISTORY, parse_units(units)
+    path, target = Path(survey).resolve(), _target(output, tuple(_LAYERS[Content.SURVEY]), overwrite)
+    kind, content, system = target.suffix.lower(), content_of(path), parse_units(units)
+    held = _LAYERS[content or Content.SURVEY].get(kind, ())
     every, face = kind == ".xlsx" and not layer, face and face.upper()
-    layer = (layer or ("changes" if tracked else "cracks")).lower()
-    allowed = _LAYERS[kind] if not tracked else ("changes",) * ("changes" in _LAYERS[kind])
-    if layer not in allowed:
-        choice = f"Choose from: {', '.join(allowed)}." if allowed else "Give a survey."
+    layer = (layer or (held or ["cracks"])[0]).lower()
+    if layer not in held:
+        choice = f"Choose from: {', '.join(held)}." if held else "Give a survey."
         raise InputError(f"{path.name}: '{layer}' cannot be written as {kind}. {choice}")
-    if face and (layer != "cracks" or every):
+    if face and (layer != "cracks" or every or content is Content.INDEX):
         raise InputError("--face chooses among a survey's cracks. Leave it out for any other layer.")
     with file_errors_explained(target), publishing(target) as draft:
-        source = read_history(path) if tracked else _on_face(load(path, pictures=False), face)
+        if content is Content.INDEX:
+            with current_index(path) as package:
+                tables = {name: index_table(package, name, system) for name in (held if every else [layer])}
+            _write_tables(draft, tables, LocalFrame(WGS84), WGS84, decimal_comma)
+            return target
+        source = read_history(path) if content is Content.HISTORY else _on_face(load(path, pictures=False), face)
         if isinstance(source, Inspection) and kind == ".dxf":
             from crackgis.reporting.dxf import write_dxf
 
@@ -81,22 +95,30 @@ def export(
             from crackgis.reporting.model_3d import write_glb
 
             write_glb(draft, source, face)
-        elif kind == ".xlsx":
-            from crackgis.reporting.workbook import write_workbook
-
-            names = _sheets(source) if every and isinstance(source, Inspection) else [layer]
-            write_workbook(
-                draft, {name: with_places(_table(source, name, system), source.frame, source.crs) for name in names}
-            )
-        elif kind == ".csv":
-            write_csv(draft, with_places(_table(source, layer, system), source.frame, source.crs), decimal_comma)
-        elif source.crs.geodetic_crs is None:
+        elif kind == ".geojson" and source.crs.geodetic_crs is None:
             raise InputError(
                 f"{path.name} is on a local grid, and GeoJSON needs a place on the map. Export DXF or CSV."
             )
         else:
-            write_geojson(draft, _table(source, layer, system), source.frame)
+            names = _sheets(source) if every and isinstance(source, Inspection) else [layer]
+            tables = {name: _table(source, name, system) for name in names}
+            _write_tables(draft, tables, source.frame, source.crs, decimal_comma)
     return target
+
+
+def _write_tables(
+    path: Path, tables: dict[str, Table], frame: LocalFrame, crs: pyproj.CRS, decimal_comma: bool
+) -> None:
+    """Writes the tables in the format of the path's ending. Only a workbook is given more than one."""
+    kind, first = path.suffix.lower(), next(iter(tables.values()))
+    if kind == ".xlsx":
+        from crackgis.reporting.workbook import write_workbook
+
+        write_workbook(path, {name: with_places(table, frame, crs) for name, table in tables.items()})
+    elif kind == ".csv":
+        write_csv(path, with_places(first, frame, crs), decimal_comma)
+    else:
+        write_geojson(path, first, frame)
 
 
 def _table(source: Inspection | History, name: str, units: Units) -> Table:

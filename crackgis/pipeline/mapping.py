@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crackgis.errors import NoBlock, file_errors_explained
+from crackgis.errors import InputError, NoBlock, file_errors_explained
 from crackgis.files import PathLike
 from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.pipeline.cache import RunCache
@@ -39,6 +39,7 @@ def map_survey(
     progress: Progress | None = None,
     on_check: Callable[[Check], None] | None = None,
     dry_run: bool = False,
+    only_finished: bool = False,
     **options: Any,
 ) -> "Summary | Plan | Archive":
     """Does as `crackgis map` does. The options are the command's, with `_` for `-`.
@@ -51,7 +52,9 @@ def map_survey(
         if target.suffix.lower() != ".gpkg" and (target.is_dir() or not target.suffix[1:].isalpha()):
             from crackgis.pipeline.archive.run import map_archive
 
-            return map_archive(paths, target, options, report, dry_run)
+            return map_archive(paths, target, options, report, dry_run, only_finished)
+        if only_finished:
+            raise InputError("--only-finished makes an archive's index. Give a folder as the output.")
         plan = plan_survey(paths, target, parse_options(options))
         check_dropped_file(plan.options)
         if dry_run:

@@ -6,18 +6,20 @@ from pathlib import Path
 from crackgis.assessment.edits import apply_edits
 from crackgis.assessment.grading import assess
 from crackgis.assessment.standard import load_standard
-from crackgis.errors import file_errors_explained
+from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike
 from crackgis.garbage import seldom_collected
 from crackgis.growth.following_bridge import with_drawn_bridge
 from crackgis.inputs.bridge_file import BridgeFile
+from crackgis.pipeline.archive.index import refresh_index
 from crackgis.pipeline.cache import content_digest
 from crackgis.pipeline.drafts import held
 from crackgis.pipeline.options import parse_options
 from crackgis.records.inspection import Inspection
 from crackgis.records.standard import Standard
+from crackgis.reporting.portfolio_summary import Portfolio
 from crackgis.reporting.summary import Summary, summarise
-from crackgis.store.geopackage import Content, edited
+from crackgis.store.geopackage import Content, content_of, edited
 from crackgis.store.surveys import read_inspection, write_inspection
 
 _UNUSED_FEATURES = "Not used from the bridge file: "
@@ -26,10 +28,17 @@ _UNUSED_FEATURES = "Not used from the bridge file: "
 @seldom_collected()
 def regrade(
     survey: PathLike, standard: str | Path | None = None, bridge: PathLike | None = None, structure: str | None = None
-) -> Summary:
-    """Does as `crackgis regrade` does, in place. Whatever is not given stays as it is."""
+) -> Summary | Portfolio:
+    """Does as `crackgis regrade` does, in place. Whatever is not given stays as it is.
+
+    An archive's index takes in the latest reviews of its surveys, and gives a `Portfolio`.
+    """
     path, options = Path(survey).resolve(), parse_options({"bridge": bridge, "structure": structure})
     with file_errors_explained(path):
+        if content_of(path) is Content.INDEX:
+            if standard or bridge:
+                raise InputError(f"{path} is an index. Give --standard or --bridge to each survey that it lists.")
+            return Portfolio(path, refresh_index(path))
         drawn = BridgeFile(options.bridge, structure) if options.bridge else None
         return summarise(rewrite(path, load_standard(standard) if standard else None, drawn))
 

@@ -65,12 +65,12 @@ def _metric_table(inspection: Inspection, name: str) -> Table:
         if not declared.upper().startswith("BLOB"):
             values = [crack.review.user_values.get(column) for crack in cracks]
             columns[column] = [each if each is None or declared != "BOOLEAN" else bool(each) for each in values]
-    return _of_lines(columns, [crack.lines for crack in cracks])
+    return table_of_lines(columns, [crack.lines for crack in cracks])
 
 
 def change_table(changes: Sequence[Change]) -> Table:
     changes = [change for change in changes if not change.withdrawn]
-    return _of_lines(_exported(change_columns(changes), schema.CHANGES), [change.lines for change in changes])
+    return table_of_lines(_exported(change_columns(changes), schema.CHANGES), [change.lines for change in changes])
 
 
 def with_places(table: Table, frame: LocalFrame, crs: pyproj.CRS) -> Columns:
@@ -80,7 +80,7 @@ def with_places(table: Table, frame: LocalFrame, crs: pyproj.CRS) -> Columns:
     there = frame.to_map(table.points, crs) if len(table.points) else table.points
     xyz = there.round(_DEGREE_DIGITS if crs.is_geographic else _METRE_DIGITS).T.tolist()
     return table.columns | {
-        name + "_map" * (name in table.columns): each for name, each in zip("xyz", xyz, strict=True)
+        name + "_map" * (name in table.columns): each for name, each in zip("xyz", xyz, strict=False)
     }
 
 
@@ -124,6 +124,7 @@ def _exported(columns: Columns, layer: schema.Layer) -> Columns:
     return {name: columns[name] for name in names}
 
 
-def _of_lines(columns: Columns, lines: Sequence[Bundle]) -> Table:
+def table_of_lines(columns: Columns, lines: Sequence[Bundle]) -> Table:
+    """Returns a table whose rows are each placed at the middle of their lines."""
     vertices = [np.concatenate(bundle) if bundle else np.full((1, 3), np.nan) for bundle in lines]
     return Table(columns, lines, np.reshape([each[len(each) // 2] for each in vertices], (-1, 3)))

@@ -21,6 +21,12 @@ def read_fingerprint(path: Path) -> str | None:
         return package.read(SURVEYS)["fingerprint"][-1]
 
 
+def read_tracked_files(path: Path) -> list[str]:
+    """Returns the surveys that were compared, from the result's folder."""
+    with opened(path, Content.HISTORY) as package:
+        return list(package.read(SURVEYS)["file"])
+
+
 def read_history(path: Path, frame: LocalFrame | None = None) -> History:
     """Reads it into the frame, or without one into a frame of its own."""
     with opened(path, Content.HISTORY) as package:

@@ -300,5 +300,32 @@ INDEX_CRACKS = Layer(
     key=("structure", "crack_id"),
 )
 INDEX_FILES = Layer("files", None, {"path": TEXT, **_NAMES, "reason": TEXT, "identity": TEXT}, key=("path",))
+PORTFOLIO = Layer(
+    "portfolio",
+    "POINT",
+    {"rank": INTEGER, "name": TEXT, "structure_number": TEXT, "structure": TEXT, "condition": TEXT, "level": INTEGER}
+    | {"worst_severity": INTEGER, "standard": TEXT, "survey_date": DATE, "surveys": INTEGER, "searched_m2": REAL}
+    | {"cracks": INTEGER, "length_m": REAL, "worst_length_m": REAL, "widest_mm": REAL, "unreviewed": INTEGER}
+    | {"defects": INTEGER, "defects_m2": REAL, "compared_with": DATE, "grown_cracks": INTEGER, "new_cracks": INTEGER}
+    | {"growth_m_per_year": REAL, "message": TEXT, "geopackage": TEXT, "files_digest": TEXT},
+    key=("structure",),
+    heights=False,
+)
+# Each is rounded on its own, so that the states add up in both.
+ELEMENT_FIGURES = ("total", "cs1", "cs2", "cs3", "cs4", "not_assessed")
+PORTFOLIO_ELEMENTS = Layer(
+    "portfolio_elements",
+    None,
+    _NAMES
+    | {"element": TEXT, "element_number": TEXT, "unit": TEXT, **dict.fromkeys(ELEMENT_FIGURES, REAL)}
+    | {"defect_codes": TEXT, "unit_us": TEXT, **{f"{name}_us": INTEGER for name in ELEMENT_FIGURES}},
+    key=("structure", "survey", "element"),
+)
+PORTFOLIO_QUANTITIES = Layer(
+    "portfolio_quantities", None, _NAMES | dict(QUANTITIES.fields), key=("structure", "survey", *QUANTITIES.key)
+)
 ARCHIVE = Layer("archive", None, _FORMAT_FIELDS)
-INDEX_LAYERS = (INDEX_SURVEYS, INDEX_CRACKS, INDEX_FILES, ARCHIVE, UNPLACED_VALUES)
+INDEX_LAYERS = (
+    *(PORTFOLIO, PORTFOLIO_ELEMENTS, PORTFOLIO_QUANTITIES),
+    *(INDEX_SURVEYS, INDEX_CRACKS, INDEX_FILES, ARCHIVE, UNPLACED_VALUES),
+)

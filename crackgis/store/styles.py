@@ -7,10 +7,11 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from crackgis.records.change import ChangeKind
 from crackgis.records.defect import DefectKind
+from crackgis.records.portfolio import NoGrade, StructureCondition
 from crackgis.records.review import ReviewState
 from crackgis.records.standard import Standard
 from crackgis.store.geopackage import GeoPackage
-from crackgis.store.schema import LAYER_STYLES, STYLE_NAME, VIEW
+from crackgis.store.schema import LAYER_STYLES, PORTFOLIO, STYLE_NAME, VIEW
 from crackgis.store.tables import GEOMETRY, create_table, table_names
 
 # They differ in lightness as well as hue, and all stand out on grey concrete.
@@ -25,6 +26,11 @@ CHANGE_COLOURS = {
 }
 UNGRADED_COLOUR = (0, 150, 255)
 DEFECT_COLOUR = (0, 170, 120)
+_NO_GRADE_COLOURS: dict[str, tuple[int, int, int]] = {
+    NoGrade.NOT_GRADED: UNGRADED_COLOUR,
+    NoGrade.NOTHING_FOUND: (255, 255, 255),
+    NoGrade.NOT_ASSESSED: (130, 130, 130),
+}
 _SEVERITY = 'coalesce("severity_override", "severity")'
 _CLEAR = "0,0,0,0"
 _MARKS = ("review", "note", "gauged_width_mm", "severity_override")
@@ -42,10 +48,30 @@ Rule = tuple[str, str, Symbol]  # label, filter, symbol
 Styles = dict[str, Element]  # by layer
 
 
-def severity_colours(standard: Standard) -> dict[int, tuple[int, int, int]]:
+def severity_levels(standard: Standard) -> dict[int, int]:
+    """Places each severity on a scale of 1 to 4, which sets its colour and by which two standards are compared."""
     severities = sorted({severity for table in standard.tables.values() for severity in table.labels})
     steps = len(_SEVERITY_COLOURS) - 1 if len(severities) > 3 else 2
-    return {n: _SEVERITY_COLOURS[round(i * steps / max(len(severities) - 1, 1))] for i, n in enumerate(severities)}
+    return {n: 1 + round(i * steps / max(len(severities) - 1, 1)) for i, n in enumerate(severities)}
+
+
+def severity_colours(standard: Standard) -> dict[int, tuple[int, int, int]]:
+    return {severity: _SEVERITY_COLOURS[level - 1] for severity, level in severity_levels(standard).items()}
+
+
+def condition_colour(structure: StructureCondition) -> tuple[int, int, int]:
+    return _SEVERITY_COLOURS[structure.level - 1] if structure.level else _NO_GRADE_COLOURS[structure.condition]
+
+
+def portfolio_styles(structures: Sequence[StructureCondition]) -> Styles:
+    """Returns a marker for each condition that the ranked structures have, the larger the worse."""
+    kinds = {
+        each.condition: _marker(_rgba(condition_colour(each)), 3.0 + 0.6 * (each.level or 0)) for each in structures
+    }
+    literals = {name: name.replace("\\", "\\\\").replace("'", "''") for name in kinds}
+    style = _style([(name, f"\"condition\" = '{literals[name]}'", marker) for name, marker in kinds.items()])
+    SubElement(style, "previewExpression").text = '"name"'
+    return {PORTFOLIO.name: style}
 
 
 def index_styles(standard: Standard) -> Styles:
@@ -72,7 +98,8 @@ def write_styles(package: GeoPackage, styles: Styles) -> None:
     database = package.database
     if LAYER_STYLES.name not in table_names(database):
         create_table(database, LAYER_STYLES, None, {})
-    database.execute("DELETE FROM layer_styles WHERE styleName = ?", [STYLE_NAME])
+    ours = [(STYLE_NAME, layer) for layer in styles]
+    database.executemany("DELETE FROM layer_styles WHERE styleName = ? AND f_table_name = ?", ours)
     taken = {name for (name,) in database.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
     database.executemany(

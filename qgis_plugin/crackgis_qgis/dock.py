@@ -15,6 +15,7 @@ from .growth_page import GrowthPage
 from .handover_page import HandoverPage
 from .layers import show, zoom_to
 from .learning import LearnButton
+from .portfolio_page import PortfolioPage
 from .process import Failure
 from .review_page import ReviewPage
 from .setup_page import SetupPage
@@ -30,6 +31,7 @@ class Dock(QgsDockWidget):
         self.setup, self.analyse = SetupPage(self.activity), AnalysePage(self.activity)
         self.review, self.growth = ReviewPage(iface, self.activity), GrowthPage(iface, self.activity)
         self.handover = HandoverPage(iface, self.activity)
+        self.portfolio = PortfolioPage(iface, self.activity)
         self.learning = LearnButton(self.review, self.activity)
         self.review.layout().addWidget(self.learning)
         self.tabs, self.stack, self.surveys = QTabWidget(), QStackedWidget(), QComboBox()
@@ -38,6 +40,7 @@ class Dock(QgsDockWidget):
             (self.review, "Review"),
             (self.growth, "Growth"),
             (self.handover, "Report"),
+            (self.portfolio, "Portfolio"),
         ):
             scroll = QScrollArea()
             scroll.setWidget(page)
@@ -45,7 +48,7 @@ class Dock(QgsDockWidget):
             scroll.setFrameShape(QFrame.Shape.NoFrame)
             self.tabs.addTab(scroll, title)
         work, body = QWidget(), QWidget()
-        top = row(self.surveys, button("Open…", self._ask, "Open a survey, or a result of Compare"))
+        top = row(self.surveys, button("Open…", self._ask, "Open a survey, a result of Compare, or an archive's index"))
         top.setStretch(0, 1)
         work.setLayout(column(top, self.tabs))
         self.stack.addWidget(work)
@@ -62,6 +65,7 @@ class Dock(QgsDockWidget):
         self.analyse.mapped.connect(self._mapped)
         self.learning.learnt.connect(self._learnt)
         self.growth.tracked.connect(self.open)
+        self.portfolio.chosen.connect(self.open)
         self.surveys.activated.connect(self._chosen)
         QgsProject.instance().layersWillBeRemoved.connect(self._forget)
         for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
@@ -75,8 +79,14 @@ class Dock(QgsDockWidget):
     def open(self, path: str) -> None:
         try:
             store = Store(path)
-            if store.is_survey and store.format < NEWEST_FORMAT:
+            if (store.is_survey and store.format < NEWEST_FORMAT) or (
+                store.is_index and "portfolio" not in store.tables
+            ):
                 self._upgrade(store)
+                return
+            if store.is_index:
+                self.portfolio.show_index(store)
+                self.tabs.setCurrentWidget(self.portfolio.parent().parent())
                 return
         except Failure as failure:
             self.activity.fail(failure)
@@ -100,6 +110,7 @@ class Dock(QgsDockWidget):
             self.activity.job.cancel()
             self.activity.job.waitForFinished(10_000)
         self.review.open(None, None)
+        self.portfolio.open(None, None)
         QgsProject.instance().layersWillBeRemoved.disconnect(self._forget)
         for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
             signal.disconnect(self._list_surveys)
@@ -154,6 +165,7 @@ class Dock(QgsDockWidget):
             (self.review, self.review.cracks),
             (self.growth, self.growth.changes),
             (self.handover, self.handover.layer),
+            (self.portfolio, self.portfolio.layer),
         ):
             if layer is not None and layer.id() in going:
                 page.open(None, None)

@@ -80,16 +80,7 @@ def dress(layer: QgsVectorLayer, store: Store, in_view: str | None = None) -> No
     source = file_of(layer)
     if isinstance(layer.renderer(), QgsRuleBasedRenderer) and source and store.has_own_style(source[1]):
         _by_category(layer, in_view or "true")
-    label, text, halo = QgsPalLayerSettings(), QgsTextFormat(), QgsTextBufferSettings()
-    halo.setEnabled(True)
-    halo.setSize(0.8)
-    text.setSize(8)
-    text.setBuffer(halo)
-    label.setFormat(text)
-    label.fieldName, label.isExpression = (
-        """concat("crack_id", '  ' || format_number("width_max_mm", 2) || ' mm')""",
-        True,
-    )
+    label = haloed_label("""concat("crack_id", '  ' || format_number("width_max_mm", 2) || ' mm')""", 8)
     label.placement = QgsPalLayerSettings.Placement.Line
     label.scaleVisibility, label.minimumScale = in_view is not None, _LABELS_FROM_SCALE
     label.dataDefinedProperties().setProperty(
@@ -97,6 +88,17 @@ def dress(layer: QgsVectorLayer, store: Store, in_view: str | None = None) -> No
     )
     layer.setLabeling(QgsVectorLayerSimpleLabeling(label))
     layer.setLabelsEnabled(True)
+
+
+def haloed_label(expression: str, size_pt: float) -> QgsPalLayerSettings:
+    label, text, halo = QgsPalLayerSettings(), QgsTextFormat(), QgsTextBufferSettings()
+    halo.setEnabled(True)
+    halo.setSize(0.8)
+    text.setSize(size_pt)
+    text.setBuffer(halo)
+    label.setFormat(text)
+    label.fieldName, label.isExpression = expression, True
+    return label
 
 
 def _by_category(layer: QgsVectorLayer, in_view: str) -> None:

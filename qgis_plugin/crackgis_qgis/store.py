@@ -62,9 +62,10 @@ class Store:
             raise Failure(f"{self.path}: no such file.")
         self.tables = {name for (name,) in self.sql("SELECT table_name FROM gpkg_contents")}
         self.is_survey = {"cracks", "survey", "faces"} <= self.tables
-        if not self.is_survey and not {"changes", "surveys"} <= self.tables:
+        self.is_index = not self.is_survey and {"archive", "surveys", "cracks"} <= self.tables
+        if not self.is_survey and not self.is_index and not {"changes", "surveys"} <= self.tables:
             raise Failure(f"{self.path.name} is not from crackgis.")
-        heading = "survey" if self.is_survey else "surveys"
+        heading = "survey" if self.is_survey else "archive" if self.is_index else "surveys"
         self.format = self.select("format_version", heading)[0][0]
         if self.format > NEWEST_FORMAT:
             raise Failure(f"{self.path.name} was written by a newer crackgis. Upgrade the plugin.")

@@ -42,7 +42,7 @@ def pretended_visit(*arguments):
     return visits.map_visit(*arguments)
 
 
-def no_growth(claim, *outcomes):
+def no_growth(folder, claim, *outcomes):
     return visits.Outcome([])
 
 
@@ -57,7 +57,8 @@ def mapped(folder, names, progress=silent, **options):
         patch.setattr(graph, "map_visit", pretended_visit)
         patch.setattr(graph, "track_growth", no_growth)
         entries = {
-            each.plan.name: each for each in graph.map_surveys(entries, {}, {}, parse_options(options), progress)
+            each.plan.name: each
+            for each in graph.map_surveys(entries, {}, {}, parse_options(options), progress, folder)
         }
     return entries, {name: json.loads(e.output.read_text()) for name, e in entries.items() if e.status == "done"}
 

@@ -10,6 +10,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from crackgis.errors import InputError
@@ -36,14 +37,15 @@ def map_surveys(
     indexed: Mapping[str, str | None],
     options: Options,
     progress: Progress,
+    folder: Path,
 ) -> list[Entry]:
     """Maps an archive's surveys, which are in the order of their dates, and returns them with how each fared.
 
     `given` has the command's options for each survey. `indexed` has the surveys that the last index vouches for, with
-    the keys of those that it had finished.
+    the keys of those that it had finished. The growth is written into `folder`.
     """
     keyed = {entry.plan.name: _with_key(entry, given, indexed) for entry in entries}
-    archive = _Archive(keyed, given, indexed, options, progress)
+    archive = _Archive(keyed, given, indexed, options, progress, folder)
     archive.report()
     archive.compute(archive.steps())
     return list(archive.entries.values())
@@ -58,6 +60,7 @@ class _Archive:
     indexed: Mapping[str, str | None]
     options: Options
     progress: Progress
+    folder: Path
     ended: set[Step] = field(default_factory=set)
 
     def graph(self, claim: Claim) -> dict[Step, Task]:
@@ -72,7 +75,9 @@ class _Archive:
                     tasks[_SURVEY, name] = task(map_visit, entry, options, name in self.indexed, claim, *earlier)
                 outcomes.append((entry, tasks.get((_SURVEY, name), Outcome([entry]))))
             if len(visits) > 1 and (_GROWTH, structure) not in self.ended:
-                tasks[_GROWTH, structure] = task(track_growth, claim, *(outcome for _, outcome in outcomes))
+                tasks[_GROWTH, structure] = task(
+                    track_growth, self.folder, claim, *(outcome for _, outcome in outcomes)
+                )
         return tasks
 
     def steps(self) -> set[Step]:
@@ -129,6 +134,8 @@ class _Archive:
 
 def _with_key(entry: Entry, given: dict[str, Any], indexed: Mapping[str, str | None]) -> Entry:
     """Returns a survey with the key of its inputs, marked as unchanged if an earlier run mapped those very inputs."""
+    if entry.plan.finished:
+        return entry
     try:
         options = parse_options(given | entry.plan.options)
         keys = run_keys(entry.plan, options)

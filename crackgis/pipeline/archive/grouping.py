@@ -34,7 +34,7 @@ def group(
     earlier = _earlier_names(items, listed)
     placed = [item for item in items if item.outline is not None]
     sites: dict[object, list[Item]] = defaultdict(list)
-    for item, site in zip(placed, _sites(placed, outlines), strict=True):
+    for item, site in zip(placed, sites_of([item.outline for item in placed], outlines), strict=True):
         sites[site].append(item)
     sites |= {item.path: [item] for item in items if item.kind == "orthomosaic" and item.outline is None}
     visits = [(site, visit) for site, members in sites.items() for visit in _visits(members)]
@@ -44,7 +44,7 @@ def group(
     taken = {name.casefold() for name in outlines} | {"index"}
     structures: dict[object, str] = {site: site for site in sites if isinstance(site, str)}
     structures |= _kept({site: sites[site] for site in sites if site not in structures}, earlier, 1, taken)
-    structures |= {site: _unused(_place(sites[site]), taken) for site in sites if site not in structures}
+    structures |= {site: unused_name(_place(sites[site]), taken) for site in sites if site not in structures}
     taken = {"index"}
     names = _kept(dict(enumerate(visit for _, visit in visits)), earlier, 0, taken)
     # An index of format 2 knows its files only by their paths. If they have all gone from there, they may have moved.
@@ -53,7 +53,7 @@ def group(
     for n, (site, visit) in enumerate(visits):
         first = visit[0]
         when = first.path.stem if first.kind == "orthomosaic" else first.taken.date() if first.taken else "undated"
-        name = names.get(n) or _unused(f"{structures[site]}_{when}", taken)
+        name = names.get(n) or unused_name(f"{structures[site]}_{when}", taken)
         options = {"structure": site} if isinstance(site, str) else {}
         surveys.append(Planned(name, structures[site], sorted(item.path for item in visit), options))
     return sorted(surveys, key=lambda survey: (survey.structure, survey.name))
@@ -67,12 +67,12 @@ def _earlier_names(items: Sequence[Item], listed: Sequence[IndexedFile]) -> Name
     return {path: (str(file.survey), str(file.structure)) for path, file in found if file}
 
 
-def _sites(items: Sequence[Item], outlines: Mapping[str, shapely.Geometry]) -> list[object]:
-    """Returns, for each item, the name of its outline or else the number of its cluster."""
-    if not items:
+def sites_of(shapes: Sequence[shapely.Geometry], outlines: Mapping[str, shapely.Geometry]) -> list[object]:
+    """Returns, for each shape in WGS 84, the name of its outline or else the number of its cluster."""
+    if not shapes:
         return []
-    places = shapely.get_coordinates(shapely.centroid([item.outline for item in items]))
-    sites, nearest_m = np.full(len(items), None, object), np.full(len(items), _BY_OUTLINE_M)
+    places = shapely.get_coordinates(shapely.centroid(shapes))
+    sites, nearest_m = np.full(len(shapes), None, object), np.full(len(shapes), _BY_OUTLINE_M)
     tree = shapely.STRtree(shapely.points(places))
     for name, outline in outlines.items():
         scale: Array = _M_PER_DEGREE * np.array([np.cos(np.radians(outline.centroid.y)), 1])
@@ -149,9 +149,12 @@ def _kept(groups: Mapping[object, list[Item]], earlier: Names, which: int, taken
 
 def _place(site: Sequence[Item]) -> str:
     first = min(site, key=lambda item: (item.taken or datetime.max, item.path))
-    if first.outline is None:
-        return first.path.stem
-    longitude, latitude = first.outline.centroid.coords[0]
+    return first.path.stem if first.outline is None else place_name(first.outline)
+
+
+def place_name(outline: shapely.Geometry) -> str:
+    """Names a structure by its coordinates."""
+    longitude, latitude = outline.centroid.coords[0]
     return f"{abs(latitude):.4f}{'NS'[latitude < 0]}_{abs(longitude):.4f}{'EW'[longitude < 0]}"
 
 
@@ -160,8 +163,8 @@ def file_stem(name: str) -> str:
     return re.sub(r"[^\w. -]", "_", name).strip(". ")[:70]
 
 
-def _unused(wanted: str, taken: set[str]) -> str:
-    """Letter case does not tell two files apart on every system."""
+def unused_name(wanted: str, taken: set[str]) -> str:
+    """Returns a name that is not taken, and takes it. Letter case does not tell two files apart on every system."""
     stem = file_stem(wanted)
     name = next(name for n in count(1) if (name := stem + f"_{n}" * (n > 1)).casefold() not in taken)
     taken.add(name.casefold())

@@ -22,7 +22,8 @@ _NUMBERS = ("distance", "gsd", "focal_35mm", "ortho_gsd")
 _OPTIONS = (*_FILES, *_NUMBERS, "face", "structure", "standard", "date", "crs", "input_crs", "no_ortho")
 _HEADER = f"""\
 # Edit this plan, then run it:  crackgis map {PLAN_NAME} -o FOLDER
-# Surveys with one `group` are visits to one structure, and share crack IDs. `inputs` are files or folders.
+# Surveys with one `group` are visits to one structure, and share crack IDs. `inputs` are files or folders,
+# or the GeoPackage of a finished survey.
 # A survey may also set: {", ".join(_OPTIONS)}.
 """
 
@@ -36,6 +37,11 @@ class Planned:
     inputs: list[Path]
     options: dict[str, Any]
 
+    @property
+    def finished(self) -> bool:
+        """Whether its input is a survey's GeoPackage, which is listed as it is and never written."""
+        return len(self.inputs) == 1 and self.inputs[0].suffix.lower() == ".gpkg"
+
 
 def write_plan(path: Path, surveys: Sequence[Planned], given: dict[str, Any], overwrite: bool) -> None:
     """Writes a plan. `given` has the command's options, which go into each survey so that the plan is whole."""
@@ -44,7 +50,8 @@ def write_plan(path: Path, surveys: Sequence[Planned], given: dict[str, Any], ov
         own = set(survey.inputs)
         whole = {folder for folder in {each.parent for each in own} if len(own) > 1 and _holds_only(folder, own)}
         inputs = sorted({str(each.parent if each.parent in whole else each) for each in survey.inputs})
-        options = {name: value for name, value in (given | survey.options).items() if name in _OPTIONS and value}
+        asked = {} if survey.finished else given | survey.options
+        options = {name: value for name, value in asked.items() if name in _OPTIONS and value}
         plain = {name: value if isinstance(value, int | float) else str(value) for name, value in options.items()}
         entry = {"name": survey.name, "group": survey.structure, "inputs": inputs, **plain}
         text += "\n[[survey]]\n" + tomli_w.dumps(entry)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from crackgis.errors import InputError
 from crackgis.inputs.bridge_file import BridgeFile
 from crackgis.inputs.survey import nothing_usable, refuse_missing, walk
 from crackgis.pipeline.archive.catalogue import Item, catalogue
+from crackgis.pipeline.archive.finished import finished_entries, planned_entry
 from crackgis.pipeline.archive.graph import map_surveys
 from crackgis.pipeline.archive.grouping import group
 from crackgis.pipeline.archive.index import INDEX_NAME, Entry, read_index, write_index
@@ -27,7 +28,9 @@ from crackgis.store.database import refuse_if_open
 MAX_FILES = 2_000_000
 
 
-def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress: Progress, dry_run: bool) -> Archive:
+def map_archive(
+    paths: list[Path], folder: Path, given: dict[str, Any], progress: Progress, dry_run: bool, only_finished: bool
+) -> Archive:
     """Finds an archive's surveys, maps them and writes its index. A dry run writes only the plan."""
     options, index = parse_options(given), folder / INDEX_NAME
     for name in ("previous", "poses", "surface", "control", "scale_bars", "date", "structure"):
@@ -45,25 +48,37 @@ def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress
     with drafts_for(index) as drafts:
         last_run = read_index(index)
         if len(paths) == 1 and paths[0].suffix.lower() == ".toml":
-            surveys, items = _from_plan(paths[0], folder, options, progress)
+            planned = read_plan(paths[0])
+            surveys, items = _opened(
+                [s for s in planned if not (s.finished or only_finished)], folder, options, progress
+            )
+            entries, left_out = [_entry(survey, items, folder) for survey in surveys], _left_out(items, surveys)
+            entries += [planned_entry(survey, last_run, folder) for survey in planned if survey.finished]
         else:
-            items = catalogue(_files(paths, folder), index, options.input_crs, progress)
+            files = _files(paths, folder, geopackages=True)
+            packages = {file for file in files if file.suffix.lower() == ".gpkg"}
+            others = [] if only_finished else [file for file in files if file not in packages]
+            items = catalogue(others, index, options.input_crs, progress)
             outlines = BridgeFile(options.bridge, several=True).outlines if options.bridge else {}
             surveys = group(list(items.values()), outlines, last_run.files)
             surveys = [replace(s, options=s.options | {"bridge": given["bridge"]}) if s.options else s for s in surveys]
             given.pop("bridge", None)  # a survey that lies on no outline has none
-            if not surveys:
-                raise nothing_usable(paths, _left_out(items, surveys))
-        entries = [_entry(survey, items, folder) for survey in surveys]
+            entries = [_entry(survey, items, folder) for survey in surveys]
+            finished, unused = finished_entries(packages, entries, outlines, last_run, folder)
+            entries, left_out = entries + finished, _left_out(items, surveys) | unused
+            surveys += [entry.plan for entry in finished]
+        if not entries and only_finished:
+            raise InputError(f"{paths[0]}: no finished survey is there. Give GeoPackages that `crackgis map` wrote.")
+        if not entries:
+            raise nothing_usable(paths, left_out)
         entries.sort(key=lambda entry: (entry.plan.structure, entry.date is None, str(entry.date), entry.plan.name))
-        left_out = _left_out(items, surveys)
         if dry_run:
             plan = paths[0] if paths[0].suffix.lower() == ".toml" else folder / PLAN_NAME
             if plan != paths[0]:
                 write_plan(plan, surveys, given, options.overwrite)
             return Archive(None, plan, entries, left_out)
 
-        entries = map_surveys(entries, given, last_run.keys, options, progress)
+        entries = map_surveys(entries, given, last_run.keys, options, progress, folder)
         structures = [list(visits) for _, visits in groupby(entries, lambda entry: entry.plan.structure)]
         rows = write_index(index, drafts / INDEX_NAME, structures, last_run, items, left_out, standard)
         entries = [replace(e, status=rows[e.plan.name].status, message=rows[e.plan.name].message) for e in entries]
@@ -71,20 +86,20 @@ def map_archive(paths: list[Path], folder: Path, given: dict[str, Any], progress
     return Archive(index, None, entries, left_out)
 
 
-def _files(paths: Sequence[Path], folder: Path) -> list[Path]:
+def _files(paths: Sequence[Path], folder: Path, geopackages: bool = False) -> list[Path]:
     """Lists each file once, and none of the output folder's unless that holds the inputs."""
     apart = not any(path.resolve().is_relative_to(folder) for path in paths)
-    found = list(islice((file for path in paths for file in walk(path, folder if apart else None)), MAX_FILES + 1))
+    walks = (walk(path, folder if apart else None, geopackages) for path in paths)
+    found = list(islice(chain.from_iterable(walks), MAX_FILES + 1))
     if len(found) > MAX_FILES:
         raise InputError(f"{paths[0]}: more than {MAX_FILES:,} files. Map the archive in parts.")
     return sorted(set(found))
 
 
-def _from_plan(
-    plan: Path, folder: Path, options: Options, progress: Progress
+def _opened(
+    surveys: list[Planned], folder: Path, options: Options, progress: Progress
 ) -> tuple[list[Planned], dict[Path, Item]]:
     """Returns a plan's surveys with their folders opened into files, and what each file is."""
-    surveys = read_plan(plan)
     files = [_files(survey.inputs, folder) for survey in surveys]
     items = catalogue({file for each in files for file in each}, folder / INDEX_NAME, options.input_crs, progress)
     for n, (survey, found) in enumerate(zip(surveys, files, strict=True)):

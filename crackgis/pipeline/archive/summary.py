@@ -40,8 +40,9 @@ def in_words(archive: Archive) -> str:
     structures = {entry.plan.structure for entry in archive.surveys}
     lines = [f"{counted(len(archive.surveys), 'survey')} of {counted(len(structures), 'structure')}:"]
     for entry in archive.surveys:
-        what = counted(entry.photos, "photo") if entry.photos else entry.plan.inputs[0].name
-        state = "unchanged" if entry.unchanged else "FAILED" if entry.status == "failed" else entry.status
+        what = counted(entry.photos, "photo") if entry.photos and not entry.plan.finished else entry.plan.inputs[0].name
+        state = "finished already" if entry.plan.finished else "unchanged" if entry.unchanged else entry.status
+        state = "FAILED" if entry.status == "failed" else state
         lines.append(f"  {entry.plan.name}: {what}, {state}" + (f". {entry.message}" if entry.message else ""))
     if archive.left_out:
         lines.append(f"In no survey: {counted(len(archive.left_out), 'file')}")

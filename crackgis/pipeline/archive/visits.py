@@ -10,13 +10,15 @@ from typing import Any
 
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import relative
+from crackgis.pipeline.archive.current import lineages
 from crackgis.pipeline.archive.grouping import file_stem
-from crackgis.pipeline.archive.index import Entry, lineages
+from crackgis.pipeline.archive.index import Entry
 from crackgis.pipeline.mapping import map_on_worker
 from crackgis.pipeline.planning import Visit, own_images
 from crackgis.pipeline.schedulers import Claim
 from crackgis.pipeline.tracking import track
 from crackgis.store.geopackage import Content, content_of
+from crackgis.store.histories import read_tracked_files
 from crackgis.store.surveys import read_heading, relink
 
 
@@ -40,18 +42,18 @@ def map_visit(entry: Entry, options: dict[str, Any], may_replace: bool, claim: C
     return Outcome([replace(entry, status="failed" if failure else "done", message=failure, unchanged=False)], faults)
 
 
-def track_growth(claim: Claim, *visits: Outcome) -> Outcome:
+def track_growth(folder: Path, claim: Claim, *visits: Outcome) -> Outcome:
     """Writes the growth of each line of visits that were compared, unless its file is up to date."""
-    entries, all_faults = [], []
-    for number, line in enumerate((line for line in lineages(_done(visits)) if len(line) > 1), 1):
-        stem, failure = file_stem(line[0].plan.structure), None
-        growth = line[0].output.with_name(f"{stem}.growth{number if number > 1 else ''}.gpkg")
-        if not _is_up_to_date(growth, line):
-            with claim():
-                failure, faults = _attempt(partial(track, [entry.output for entry in line], growth, overwrite=True))
-            all_faults += faults
-        entries += [replace(e, message=f"No growth: {failure}") if failure else replace(e, growth=growth) for e in line]
-    return Outcome(entries, all_faults)
+    done = {entry.plan.name: entry for entry in _done(visits)}
+    headings = {name: read_heading(entry.output) for name, entry in done.items()}
+    lines = [[done[name] for name in line] for line in lineages(headings)]
+    # Finished surveys may have been mapped without `--previous`. They are one line if they can be compared.
+    if len(lines) > 1 and all(line[0].plan.finished for line in lines[1:]):
+        together = _tracked(list(done.values()), 1, folder, claim)
+        if together.entries[0].growth or together.faults:
+            return together
+    each = [_tracked(line, n, folder, claim) for n, line in enumerate((line for line in lines if len(line) > 1), 1)]
+    return Outcome([e for outcome in each for e in outcome.entries], [f for outcome in each for f in outcome.faults])
 
 
 def is_whole(output: Path) -> bool:
@@ -77,8 +79,20 @@ def _done(outcomes: Sequence[Outcome]) -> list[Entry]:
     return [entry for outcome in outcomes for entry in outcome.entries if entry.status == "done"]
 
 
+def _tracked(line: Sequence[Entry], number: int, folder: Path, claim: Claim) -> Outcome:
+    growth = folder / f"{file_stem(line[0].plan.structure)}.growth{number if number > 1 else ''}.gpkg"
+    failure, faults = None, list[str]()
+    if not _is_up_to_date(growth, line):
+        with claim():
+            failure, faults = _attempt(partial(track, [entry.output for entry in line], growth, overwrite=True))
+    entries = [replace(e, message=f"No growth: {failure}") if failure else replace(e, growth=growth) for e in line]
+    return Outcome(entries, faults)
+
+
 def _is_up_to_date(growth: Path, line: Sequence[Entry]) -> bool:
     if not (growth.exists() and content_of(growth) is Content.HISTORY):
+        return False
+    if not {relative(entry.output, growth.parent) for entry in line} <= set(read_tracked_files(growth)):
         return False
     return all(entry.unchanged and entry.output.stat().st_mtime_ns <= growth.stat().st_mtime_ns for entry in line)
 
