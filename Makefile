@@ -4,7 +4,7 @@ BIN := .venv/bin
 ENGINE := .venv/.engine
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow lint bench plugin qgis test-qgis
+.PHONY: install demo test test-slow lint bench plugin qgis test-qgis tools
 
 install: $(READY)
 
@@ -47,6 +47,14 @@ qgis: $(QGIS_PREFIX)/bin/qgis
 
 test-qgis: $(READY) plugin qgis
 	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
+
+# Other people's programs, by which the slow tests judge the PostGIS recipe and the glTF model.
+.tools/.ready:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge 'postgis>=3.4' libgdal-pg
+	npm install --prefix .tools/node --silent --no-audit --no-fund gltf-validator@2.0.0-dev.3.10
+	touch $@
+
+tools: .tools/.ready
 
 PEERS := .bench/peers
 
