@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-import fiona
 import numpy as np
 import pyproj
 import shapely
-from fiona.errors import FionaError
 
 from crackgis.errors import InputError
 from crackgis.geometry.arrays import Array
@@ -91,7 +89,7 @@ class BridgeFile:
                     self.elements.append((crs, self._element(geometry, values, where)))
                 else:
                     self.unused.append(f"{where} (a point)")
-        except (FionaError, ValueError, shapely.errors.ShapelyError) as error:
+        except (RuntimeError, ValueError, shapely.errors.ShapelyError) as error:  # the first is pyogrio's
             raise self._error(f"not a readable GIS file ({error}). Save it as a GeoPackage or GeoJSON") from None
         if any(map(_is_axis, self.lines)):
             self.unused += [f"{line[2]['where']} (a line)" for line in self.lines if not _is_axis(line)]
@@ -152,34 +150,42 @@ class BridgeFile:
         return InputError(f"--bridge {self.path}: {cause}.", option="bridge")
 
     def _features(self) -> Iterator[Feature]:
-        fiona.supported_drivers.setdefault("KML", "r")
-        names = fiona.listlayers(self.path)
+        import pyogrio  # it loads pandas, which a survey with no bridge file should not wait for
+
+        with warnings.catch_warnings(action="ignore"):
+            names = list(pyogrio.list_layers(self.path)[:, 0])
         # In a survey's own GeoPackage, the other layers are not the bridge.
         for name in [n for n in names if "survey" not in names or n.startswith(("bridge", "element", "axis"))]:
-            with warnings.catch_warnings(action="ignore"), fiona.open(self.path, layer=name) as layer:
-                if len(layer) > MAX_FEATURES:
-                    raise self._error(f"over {MAX_FEATURES:,} features. Give only the bridge's axis and elements")
-                if layer.driver == "GeoJSON":
-                    self._check_geojson()
-                crs = pyproj.CRS.from_wkt(layer.crs_wkt).to_2d() if layer.crs else None
-                for number, feature in enumerate(layer, 1):
-                    given = {
-                        _plain(key): value
-                        for key, value in feature.properties.items()
-                        if str(value).strip() not in ("", "None")
-                    }
-                    values = {
-                        field: next((given[n] for n in known if n in given), None) for field, known in _FIELDS.items()
-                    }
-                    where = (
-                        f"'{values['element']}'" if values["element"] is not None else f"feature {number} of '{name}'"
-                    )
-                    shape = None if feature.geometry is None else shapely.geometry.shape(feature.geometry)
-                    if shape is not None and not shape.is_empty:
-                        parts = shapely.get_parts(shape) if shape.geom_type == "GeometryCollection" else [shape]
-                        yield from ((crs, part, values, where) for part in parts)
-                    elif given:
-                        raise self._error(f"{where} has no geometry. Draw it, or remove its row")
+            crs, rows = self._layer(name)
+            for number, (shape, given) in enumerate(rows, 1):
+                values = {
+                    field: next((given[n] for n in known if n in given), None) for field, known in _FIELDS.items()
+                }
+                where = f"'{values['element']}'" if values["element"] is not None else f"feature {number} of '{name}'"
+                if shape is not None and not shape.is_empty:
+                    parts = shapely.get_parts(shape) if shape.geom_type == "GeometryCollection" else [shape]
+                    yield from ((crs, part, values, where) for part in parts)
+                elif given:
+                    raise self._error(f"{where} has no geometry. Draw it, or remove its row")
+
+    def _layer(self, name: str) -> tuple[pyproj.CRS | None, list[tuple[shapely.Geometry | None, dict[str, Any]]]]:
+        """Returns a layer's CRS, and each feature's shape with the fields that are filled in."""
+        import pyogrio.raw
+
+        with warnings.catch_warnings(action="ignore"):
+            info = pyogrio.read_info(self.path, name, force_feature_count=True)
+            if info["features"] > MAX_FEATURES:
+                raise self._error(f"over {MAX_FEATURES:,} features. Give only the bridge's axis and elements")
+            if info["driver"] == "GeoJSON":
+                self._check_geojson()
+            meta, ids, wkb, columns = pyogrio.raw.read(self.path, name, return_fids=True, datetime_as_string=True)
+        rows: list[dict[str, Any]] = [{} for _ in ids]
+        for field, kind, column in zip(meta["fields"], meta["dtypes"], columns, strict=True):
+            for row, value in zip(rows, column.tolist(), strict=True):
+                if not (isinstance(value, float) and math.isnan(value)) and str(value).strip() not in ("", "None"):
+                    row[_plain(field)] = int(value) if kind.startswith("int") else value  # gaps make a column float
+        shapes = shapely.from_wkb([None] * len(ids) if wkb is None else wkb, on_invalid="fix")
+        return pyproj.CRS(meta["crs"]).to_2d() if meta["crs"] else None, list(zip(shapes, rows, strict=True))
 
     def _check_geojson(self) -> None:
         """Refuses a feature whose type is misspelt, which GDAL would pass over without a word."""
