@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from crackgis.files import is_held, longest_path
+
 
 class InputError(Exception):
     """Signals a mistake in the inputs or options. The message names the file, the cause and the remedy."""
@@ -27,6 +29,10 @@ class NoBlock(InputError):
         super().__init__(*words, option=option)
 
 
+class NoTorch(InputError):
+    """Signals that the work needs the extra `crackgis[torch]`."""
+
+
 class UnusableFile(InputError):
     """Signals that one file cannot be used. A survey skips it and goes on."""
 
@@ -44,12 +50,28 @@ def flag_of(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
+def too_long(path: object, excess: float) -> InputError:
+    """Returns the error for a path that is too long for Windows, or whose drafts would be."""
+    return InputError(
+        f"{path}: the path is too long for Windows. Shorten the name or its folders by {excess:.0f} characters, or "
+        "have long paths switched on in Windows.",
+        option="output",
+    )
+
+
 @contextmanager
 def file_errors_explained(output: object) -> Iterator[None]:
     """Turns an `OSError` into an `InputError` that names its file, or else `output`."""
     try:
         yield
     except OSError as error:
+        if isinstance(error, PermissionError) and is_held(path := str(error.filename or output)):
+            raise InputError(
+                f"{path} is open in another program, such as QGIS or Excel. Close it there, then run the same command "
+                "again."
+            ) from error
+        if (excess := len(str(error.filename)) - longest_path()) > 0:
+            raise too_long(error.filename, excess) from error
         raise InputError(
             f"{error.filename or output}: {str(error.strerror or error.__cause__ or error).rstrip('.')}. "
             "Check that the folder can be written to and that the disk has room, then run the same command again.",

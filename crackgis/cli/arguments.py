@@ -87,6 +87,10 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("demo", "Simulate a flight round a girder bridge and map it.").add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
 
+    add = command("self-test", "Map a tiny simulated flight, to show that this installation works.").add_argument
+    add("--device", default="auto", help=_DEVICE_HELP)
+    add("--progress", choices=("json", "none"), default="none", help="json prints the result as one object")
+
     add = command("train", "Train or fine-tune a model, on labelled images or on a survey's review.").add_argument
     _data_options(add, "reviewed surveys (NAME.gpkg), or sets of images with masks or Labelme files")
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the model file to write")

@@ -1,5 +1,6 @@
 """What each command does and prints."""
 
+import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -139,12 +140,28 @@ def run_demo(output: Path) -> None:
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 
 
+def run_self_test(device: str, progress: str) -> None:
+    """Maps a tiny simulated flight, and says that the installation works."""
+    from crackgis.simulation.self_test import self_test
+
+    result = self_test(device)
+    if progress == "json":
+        emit("self-test", **asdict(result), text=result.text)
+    else:
+        print(result.text)
+
+
 def run_train(output: Path, device: str, overwrite: bool, minutes: float | None, progress: str, **options: Any) -> int:
     """Trains a model, prints its scores, and returns the exit status."""
+    from crackgis.segmentation.devices import choose_device, require_torch
+
+    require_torch("Training")
     from crackgis.training.learning import is_survey, learn
     from crackgis.training.setup import Settings
 
-    settings = Settings(**options)
+    settings, (device, notes) = Settings(**options), choose_device(device)
+    for note in notes:
+        print(note, file=sys.stderr)
     if not any(map(is_survey, settings.data)):
         if minutes is not None:
             raise InputError("--minutes limits learning from a survey. For labelled images, give --steps or --epochs.")

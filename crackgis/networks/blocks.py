@@ -118,9 +118,10 @@ class BackgroundElimination(nn.Module):
         self.branches = nn.ModuleList(StrongConv(channels) for _ in range(3))
 
     def forward(self, x: Tensor) -> Tensor:
-        first, second, third = (branch(x).permute(0, 2, 3, 1).flatten(1, 2) for branch in self.branches)
-        attention = (first.transpose(1, 2) @ second / first.shape[1]).softmax(2)
-        weights = (third @ attention.transpose(1, 2)).softmax(2) * self.channels
+        first, second, third = (branch(x).permute(0, 2, 3, 1).flatten(1, 2).float() for branch in self.branches)
+        with torch.autocast(x.device.type, enabled=False):  # a sum over every pixel overflows half precision
+            attention = (first.transpose(1, 2) @ second / first.shape[1]).softmax(2)
+            weights = ((third @ attention.transpose(1, 2)).softmax(2) * self.channels).to(x.dtype)
         return x * weights.reshape(x.shape[0], x.shape[2], x.shape[3], self.channels).permute(0, 3, 1, 2)
 
 

@@ -21,7 +21,7 @@ from crackgis.pipeline.options import Options
 from crackgis.pipeline.regrading import bridge_digest
 from crackgis.records.inspection import Provenance
 from crackgis.records.standard import Standard
-from crackgis.segmentation.runtimes import checked_device, resolve_device
+from crackgis.segmentation.devices import checked_device, choose_device
 from crackgis.segmentation.segmenter import checked_model
 from crackgis.store.database import refuse_if_open
 from crackgis.store.geopackage import Content, content_of
@@ -52,6 +52,7 @@ class Plan:
     only_grading: bool  # the cracks are there, and only the standard or the bridge differs
     visit: Visit | None
     existing: Heading | None  # of the survey that the output holds now
+    notes: tuple[str, ...] = ()  # for the survey, on how the run departs from what was asked
 
     @property
     def date(self) -> Date | None:
@@ -122,13 +123,16 @@ def plan_survey(paths: list[Path], output: Path, options: Options, visit: Visit 
             _refuse_foreign_images(output, image)
         if not only_grading:
             refuse_if_open(output)
+    notes: tuple[str, ...] = ()
     if options.scheduler:  # whose workers have their own devices and current folders
         options = replace(options, model=options.portable().get("model"), device=checked_device(options.device))
     else:
-        options = replace(options, device=resolve_device(options.device))
+        device, notes = choose_device(options.device, options.model)
+        options = replace(options, device=device)
     return Plan(
-        inputs, ortho, options, output, image, provenance, already_done, standard, bridge, only_grading, visit, existing
-    )
+        inputs, ortho, options, output, image, provenance, already_done, standard, bridge, only_grading, visit,
+        existing, notes,
+    )  # fmt: skip
 
 
 def _source_digest(inputs: SurveyInputs, ortho: Orthomosaic | None) -> str:

@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 from crackgis.pipeline.options import Options
 from crackgis.pipeline.processes import Allowance, own_cores, process_pool
 from crackgis.pipeline.tasks import Progress, Workers, one_thread_a_task
-from crackgis.segmentation.runtimes import resolve_device
+from crackgis.segmentation.devices import choose_device
 
 Claim = Callable[[], AbstractContextManager[int]]  # reserves the calling task's worker, and yields its cores
 
@@ -60,7 +60,7 @@ def archive_workers(
         with connected(str(options.scheduler), here) as cluster:
             yield cluster, whole_worker
         return
-    gpus = _gpus_by_process(options.device, cores)[: max(min(most, cores), 1)]
+    gpus = _gpus_by_process(options, cores)[: max(min(most, cores), 1)]
     if options.scheduler == THREADS or (len(gpus) == 1 and not apart and options.scheduler != PROCESSES):
         yield here, lambda: nullcontext(cores)
         return
@@ -68,9 +68,9 @@ def archive_workers(
         yield Workers(executor, len(gpus), progress), own_cores
 
 
-def _gpus_by_process(device: str, cores: int) -> list[str | None]:
+def _gpus_by_process(options: Options, cores: int) -> list[str | None]:
     """Lists the processes that the device can feed, each by its CUDA device if it has one."""
-    if (device := resolve_device(device)) != "cuda":
+    if (device := choose_device(options.device, options.model).name) != "cuda":
         return [None] * (cores if device == "cpu" else 1)
     import torch
 

@@ -116,6 +116,13 @@ def _as_probability_u8(logit: Any) -> Any:
     return ops.convert(ops.fake_quantize(ops.sigmoid(logit), *np.array([0, 1, 0, 255], np.float32), 256), "u8")
 
 
+def exact_logits(model: Model, rgb: Array) -> Array:
+    """Returns the network's own output for one tile, in full precision, with any NaN that the runtimes would hide."""
+    with _FIRST_USE:
+        core, settings = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        return core.compile_model(core.read_model(model.onnx_graph), "CPU", settings)(planes(rgb)[None])[0][0, 0]
+
+
 def calibrated(model: Model, tiles: Iterable[Array]) -> Model:
     """Returns the model with the range of each convolution's input over typical tiles."""
     core = ov.Core()

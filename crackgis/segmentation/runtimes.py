@@ -1,37 +1,20 @@
-"""Chooses a runtime for a device, and keeps one for each thread."""
+"""Opens the runtime for a device, and keeps one for each thread."""
 
-import platform
-import shutil
+import logging
 import threading
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from crackgis.errors import InputError
 from crackgis.networks.model_file import load_model, model_stamp
+from crackgis.segmentation.devices import choose_device, require_numbers
 from crackgis.segmentation.tiling import Runtime
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
 _this_thread = threading.local()
 _left_by_threads: list[Callable[..., Runtime]] = []
 
-
-def checked_device(device: str) -> str:
-    """Returns the device's name, and refuses an unknown one."""
-    if device not in DEVICES:
-        raise InputError(f"There is no device called '{device}'. Choose from: {', '.join(DEVICES)}.")
-    return device
-
-
-def resolve_device(device: str) -> str:
-    """Returns `cpu`, `cuda` or `mps`. Importing torch takes seconds, so it is asked only where a GPU may be."""
-    apple_silicon = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if checked_device(device) == "cpu" or (device == "auto" and not apple_silicon and not shutil.which("nvidia-smi")):
-        return "cpu"
-    from crackgis.networks.torch_models import torch_device
-
-    return torch_device(device).type
+log = logging.getLogger(__name__)
 
 
 def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runtime:
@@ -48,12 +31,14 @@ def runtime_for(model: str | Path | None, device: str, threads: int = 0) -> Runt
 
 
 def _open(path: Path, modified_ns: int, device: str, threads: int) -> Runtime:
-    device = resolve_device(device)
+    model, (device, notes) = load_model(path), choose_device(device, path)
+    for note in notes:
+        log.warning("%s", note)
+    require_numbers(path, modified_ns)
     if device == "cpu":
         from crackgis.segmentation.openvino_runtime import OnEveryCore, OpenVinoRuntime
 
-        return OpenVinoRuntime(load_model(path), threads) if threads else OnEveryCore(load_model(path))
-    from crackgis.networks.torch_models import to_network, torch_device
-    from crackgis.segmentation.torch_runtime import TorchRuntime
+        return OpenVinoRuntime(model, threads) if threads else OnEveryCore(model)
+    from crackgis.segmentation.torch_runtime import on_device
 
-    return TorchRuntime(to_network(load_model(path)), torch_device(device))
+    return on_device(model, device)

@@ -10,6 +10,8 @@ from torch import nn
 
 from crackgis.errors import InputError
 from crackgis.geometry.arrays import Array
+from crackgis.networks.model_file import Model
+from crackgis.networks.torch_models import to_network, torch_device
 
 # Other threads decode meanwhile. torch's MPS backend is not safe to enter from two at once.
 _DEVICE_LOCK = threading.Lock()
@@ -67,3 +69,8 @@ class TorchRuntime:
                     f"The model gives no numbers on the {self.device.type} device. Give --device cpu, or another model."
                 )
             return logits[:, 0].float().sigmoid().mul(255).round().byte().cpu().numpy()
+
+
+def on_device(model: Model, device: str) -> TorchRuntime:
+    """Returns a model's runtime on the device of that name."""
+    return TorchRuntime(to_network(model), torch_device(device))

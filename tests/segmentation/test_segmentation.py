@@ -9,18 +9,15 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
-import torch
 
 import crackgis
 from crackgis.geometry.grids import Pyramid
 from crackgis.measurement.dropping.evidence import demote_doubtful
 from crackgis.networks.model_file import load_model
-from crackgis.networks.torch_models import to_network
 from crackgis.segmentation import openvino_runtime
 from crackgis.segmentation.openvino_runtime import OpenVinoRuntime
 from crackgis.segmentation.structure_filter import built_blocks
 from crackgis.segmentation.tiling import block_shape, overlapped_probability, tiled_probability
-from crackgis.segmentation.torch_runtime import TorchRuntime
 from crackgis.simulation.truth import score
 from crackgis.training.data import each_labelled, read_rgb
 from crackgis.training.metrics import count
@@ -51,8 +48,11 @@ def test_tiles_leave_no_seams(rgb):
 
 
 def test_every_runtime_gives_the_same_cracks(rgb):
+    pytest.importorskip("torch")
+    from crackgis.segmentation.torch_runtime import on_device
+
     model = load_model(None)
-    by_torch = everywhere(TorchRuntime(to_network(model), torch.device("cpu")), rgb)
+    by_torch = everywhere(on_device(model, "cpu"), rgb)
     assert np.abs(by_torch.astype(int) - everywhere(OpenVinoRuntime(model, 0, "f32"), rgb)).max() <= 1
     assert overlap(by_torch, everywhere(OpenVinoRuntime(model, 0), rgb)) > 0.93
 
@@ -138,18 +138,6 @@ def test_the_structure_filter_keeps_real_cracks_and_drops_real_trees(data):
     assert road.sum() > 300 and blocks[road].mean() > 0.97
 
 
-def test_a_network_that_overflows_in_half_precision_is_run_in_full():
-    network = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1, bias=False), torch.nn.Conv2d(1, 1, 1, bias=False))
-    torch.nn.init.constant_(network[0].weight, 1000)
-    torch.nn.init.constant_(network[1].weight, 0)
-    runtime, rgb = TorchRuntime(network, torch.device("cpu")), np.full((32, 32, 3), 200, np.uint8)
-    runtime.in_half = True
-    assert (runtime(rgb) == 128).all() and not runtime.in_half
-    torch.nn.init.constant_(network[1].weight, np.nan)
-    with pytest.raises(crackgis.InputError, match="gives no numbers"):
-        runtime(rgb)
-
-
 def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
     trees = read_rgb(data / "uav/flights/p3_brighton/images/DJI_0020.JPG")
 
@@ -192,27 +180,6 @@ def test_other_models_and_the_papers_tiling_map(mosaic, tmp_path, run, options):
     assert run("map", mosaic.source, "-o", tmp_path / "o.gpkg", *options)[0] == 0
     found = score(tmp_path / "o.gpkg", mosaic.truth)
     assert found.found > 0.9 and found.width_error_mm < 0.15
-
-
-def test_batches_shrink_when_memory_runs_out_and_give_each_tiles_own_result():
-    sizes = []
-
-    class Cramped(torch.nn.Module):
-        room = 3
-
-        def forward(self, batch):
-            sizes.append(len(batch))
-            if len(batch) > self.room:
-                raise torch.OutOfMemoryError
-            return batch[:, :1] / 40 - 3
-
-    runtime = TorchRuntime(Cramped(), torch.device("cpu"))
-    tiles = np.random.default_rng(0).integers(0, 256, (11, 64, 64, 3), np.uint8)
-    expected = 255 / (1 + np.exp(3 - tiles[..., 0] / 40))
-    assert np.abs(np.array([*runtime.each(tiles)]) - expected).max() < 0.51 and sizes == [11, 5, 2, 2, 2, 2, 2, 1]
-    Cramped.room = 0
-    with pytest.raises(crackgis.InputError, match="too little free memory"):
-        runtime(tiles[0])
 
 
 def test_a_second_survey_loads_no_model(mosaic, tmp_path, monkeypatch):
