@@ -1,5 +1,6 @@
 """Running a command: its exit status, and what it says when it fails. Nothing heavy is imported until it runs."""
 
+import io
 import json
 import logging
 import platform
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    _print_any_name()
     options = vars(build_parser().parse_args(arguments))
     as_json, verbose = options.get("progress") == "json", options.pop("verbose")
     # It goes with the fault too, since a long run's first records are forgotten by then.
@@ -47,6 +49,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if faults.path or faults.unwritten:  # in one survey of an archive, which stops no other
             print(f"crackgis: a part of the work met a fault. {_point_to_traceback(faults, verbose)}", file=sys.stderr)
         return status
+
+
+def _print_any_name() -> None:
+    """Makes the output take any file's name. On Windows, a pipe or a file would otherwise get the local code page."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
 
 
 def _run(command: str, options: dict[str, Any]) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from crackgis.errors import InputError, UnusableFile
-from crackgis.files import as_text
+from crackgis.files import common_folder, relative
 from crackgis.geometry.arrays import Array
 from crackgis.geometry.frames import on_globe
 from crackgis.geometry.groups import clusters
@@ -189,15 +189,18 @@ def refuse_missing(inputs: Sequence[Path]) -> None:
 
 
 def _named_files(inputs: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
-    """Returns the folder that holds all the inputs, and each file once by its path under it."""
+    """Returns the folder that holds all the inputs, and each file once by its path under it.
+
+    A file on another drive goes by its whole path.
+    """
     refuse_missing(inputs)
-    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in inputs]))
+    root = common_folder(path if path.is_dir() else path.parent for path in inputs)
     files: dict[Path, Path] = {}
     for path in (found for given in inputs for found in walk(given)):
         files.setdefault(path.resolve(), path)
         if len(files) > MAX_FILES:
             raise InputError(f"{root}: more than {MAX_FILES:,} files. Give the folder of one survey.")
-    return root, {as_text(path.relative_to(root).as_posix()): path for path in sorted(files.values())}
+    return root, {relative(path, root): path for path in sorted(files.values())}
 
 
 def walk(given: Path, masked: Path | None = None, geopackages: bool = False) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, Reschedule, as_completed, get_worker
 
 from crackgis.errors import InputError
+from crackgis.files import pickle_paths_for_any_system
 from crackgis.pipeline.tasks import Name, Task, WorkerLost, Workers, dask_graph
 
 WAITING = "Waiting for the cluster's workers"
@@ -89,6 +90,7 @@ def whole_worker() -> Iterator[int]:
 @contextmanager
 def connected(address: str, here: Workers) -> Iterator[Cluster]:
     """Connects to a scheduler. Leaving the block cancels whatever has not been computed."""
+    pickle_paths_for_any_system()
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -11,7 +11,7 @@ from crackgis.files import PathLike
 from crackgis.inputs.orthomosaic import Orthomosaic
 from crackgis.pipeline.cache import RunCache
 from crackgis.pipeline.close_ups.graph import map_close_ups
-from crackgis.pipeline.drafts import drafts_for
+from crackgis.pipeline.drafts import drafts_for, take_back
 from crackgis.pipeline.dropped import check_dropped_file
 from crackgis.pipeline.flight.graph import map_flight
 from crackgis.pipeline.job import Job
@@ -55,6 +55,7 @@ def map_survey(
             return map_archive(paths, target, options, report, dry_run, only_finished)
         if only_finished:
             raise InputError("--only-finished makes an archive's index. Give a folder as the output.")
+        take_back(target)
         plan = plan_survey(paths, target, parse_options(options))
         check_dropped_file(plan.options)
         if dry_run:

@@ -1,13 +1,14 @@
 """Takes a mapped survey to its published GeoPackage, with all that earlier runs and surveys hand on to it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from crackgis.assessment.grading import assess
 from crackgis.assessment.intake import inspection_of
 from crackgis.errors import AnotherSurvey, InputError, NothingInCommon
-from crackgis.files import publish
+from crackgis.files import require_replaceable
 from crackgis.growth.following_bridge import with_bridge_of
 from crackgis.growth.inheritance import check_order, inherit
 from crackgis.growth.registration import Registration, register
@@ -15,6 +16,7 @@ from crackgis.growth.rerun import carry_over, is_rerun, of_another_date, rerun_r
 from crackgis.inputs.orthomosaic import raster_kind
 from crackgis.orthophoto.images import image_path
 from crackgis.pipeline.cache import file_facts
+from crackgis.pipeline.drafts import publish_together
 from crackgis.pipeline.loading import load
 from crackgis.pipeline.planning import Plan, own_images
 from crackgis.pipeline.regrading import with_bridge
@@ -34,6 +36,8 @@ def check_earlier_files(plan: Plan) -> None:
     if plan.options.previous:
         check_order(load(plan.options.previous, pictures=False), plan.date)
     if plan.existing is not None:
+        images = [path for path in own_images(plan.output) if plan.image and raster_kind(path) == "ours"]
+        require_replaceable([plan.output, *images])
         old, source = load(plan.output, pictures=False), plan.existing.provenance.source_digest
         if source not in (None, plan.provenance.source_digest) and of_another_date(old.date, plan.date):
             _refuse_if_worked_on(old)
@@ -54,12 +58,12 @@ def publish_survey(survey: Survey, plan: Plan, drafts: Path) -> Inspection:
         raise InputError(f"{output} is being edited in another program. Save and close it there, then try again.")
 
     earlier = own_images(output) if output.exists() and content_of(output) else set()
-    for image in sorted(drafts.glob("*.tif")):
-        publish(image, output.with_name(image.name))
-        output.with_name(f"{image.name}.aux.xml").unlink(missing_ok=True)  # QGIS's statistics of the old image
-    publish(draft, output)
-    for path in earlier - own_images(output) - {image_path(output, 0)}:  # of faces that are no longer there
-        if raster_kind(path) == "ours":
+    images = sorted(drafts.glob("*.tif"))
+    publish_together(draft, output, images)
+    statistics = [output.with_name(f"{image.name}.aux.xml") for image in images]  # QGIS's, of the old images
+    unused = earlier - own_images(output) - {image_path(output, 0)}  # of faces that are no longer there
+    for path in [*statistics, *(path for path in unused if raster_kind(path) == "ours")]:
+        with suppress(OSError):  # the survey is whole, whether or not another program lets these go
             path.unlink()
     return inspection
 
@@ -97,7 +101,7 @@ def _finished(inspection: Inspection, plan: Plan, old: Inspection | None) -> Ins
         drift = inspection.drift
         inspection = with_bridge_of(old, inspection, onto_old)
         inspection = replace(inspection, drift=drift) if previous else inspection
-    inspection = replace(inspection, warnings=[*_cautions(inspection), *inspection.warnings, *notes])
+    inspection = replace(inspection, warnings=[*_cautions(inspection), *inspection.warnings, *notes, *plan.notes])
     return assess(with_bridge(with_ids(inspection), plan.bridge))
 
 

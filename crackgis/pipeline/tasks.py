@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import crackgis
 from crackgis.errors import InputError
+from crackgis.files import pickle_paths_for_any_system
 
 Name = TypeVar("Name", bound=Hashable)
 Progress = Callable[[str, int, int], None]  # stage, tasks done, tasks in all
@@ -100,6 +101,7 @@ def _prepare_worker(version: str) -> None:
         raise InputError(
             f"A worker has crackgis {crackgis.__version__}, and this machine {version}. Install the same on both."
         )
+    pickle_paths_for_any_system()  # in its results
     cv2.setNumThreads(1)
     threadpool_limits(1)
 

@@ -110,8 +110,8 @@ def _listed(folder: Path) -> list[Path]:
 
 @cache
 def _measured(path: Path) -> tuple[Array, Array, float]:
-    grey, mask_path = np.asarray(cv2.imread(path, cv2.IMREAD_GRAYSCALE)), path.parents[1] / "masks" / f"{path.stem}.png"
-    mask = np.asarray(cv2.imread(mask_path, cv2.IMREAD_GRAYSCALE)) if mask_path.exists() else np.zeros_like(grey)
+    grey, mask_path = _read_grey(path), path.parents[1] / "masks" / f"{path.stem}.png"
+    mask = _read_grey(mask_path) if mask_path.exists() else np.zeros_like(grey)
     return grey, mask, own_blur_px(grey)
 
 
@@ -141,3 +141,8 @@ def _straight_edges(rng: Rng, side_px: int, blur_px: float) -> Array:
 def _photographed(drawing: Array, blur_px: float) -> Array:
     """Halves a drawing that was made at twice the size, and blurs it as the rest of the picture is."""
     return cv2.GaussianBlur(shrunk(drawing, 2), (0, 0), blur_px)
+
+
+def _read_grey(path: Path) -> Array:
+    """Reads a picture through Python, since on Windows OpenCV opens only names in the local code page."""
+    return np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE))

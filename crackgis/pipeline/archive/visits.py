@@ -1,6 +1,5 @@
 """The tasks of an archive: mapping one visit to a structure, and tracking the growth over all of them."""
 
-import os
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from crackgis.errors import InputError, file_errors_explained
-from crackgis.files import relative
+from crackgis.files import common_folder, relative
 from crackgis.pipeline.archive.current import lineages
 from crackgis.pipeline.archive.grouping import file_stem
 from crackgis.pipeline.archive.index import Entry
@@ -65,11 +64,7 @@ def follow_inputs(entry: Entry) -> None:
     """Points a finished survey at its photos or its orthomosaic again, if their folder has been moved."""
     heading, folder, inputs = read_heading(entry.output), entry.output.parent, entry.plan.inputs
     if heading.photo_folder and not (folder / heading.photo_folder).exists():
-        moved_to = (
-            inputs[0]
-            if len(inputs) == 1 and inputs[0].is_dir()
-            else Path(os.path.commonpath([p.parent for p in inputs]))
-        )
+        moved_to = common_folder(path if path.is_dir() else path.parent for path in inputs)
         relink(entry.output, relative(moved_to, folder), None)
     if (image := heading.images[0]) and not entry.photos and not (folder / image).exists():
         relink(entry.output, None, relative(inputs[0], folder))
