@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from crackgis.inputs.tags import read_photo
     from crackgis.pipeline.archive.summary import Archive
     from crackgis.pipeline.check import check
+    from crackgis.pipeline.describing import describe
     from crackgis.pipeline.exporting import export, report
     from crackgis.pipeline.mapping import map_survey
     from crackgis.pipeline.one_image import measure, segment
@@ -32,6 +33,7 @@ __all__ = [
     "Portfolio",
     "Summary",
     "check",
+    "describe",
     "export",
     "map_survey",
     "measure",
@@ -52,6 +54,7 @@ _MODULES = {
     "Portfolio": "reporting.portfolio_summary",
     "Summary": "reporting.summary",
     "check": "pipeline.check",
+    "describe": "pipeline.describing",
     "export": "pipeline.exporting",
     "map_survey": "pipeline.mapping",
     "measure": "pipeline.one_image",

@@ -9,6 +9,7 @@ import numpy as np
 from crackgis.assessment.advice import resolution_notes_by_table
 from crackgis.assessment.bridge import along_axis, elements_of, guessed_direction, refuse_misplaced
 from crackgis.assessment.defects import located
+from crackgis.assessment.national_elements import national_notes, with_national_materials
 from crackgis.assessment.pattern import patterns
 from crackgis.assessment.quantities import NOT_GRADED, Damage, quantities
 from crackgis.assessment.reviewed_changes import following_review
@@ -28,6 +29,7 @@ _STEP_M = 0.04
 
 def assess(inspection: Inspection) -> Inspection:
     """Returns the inspection graded by its standard, on its bridge. Doing it again changes nothing."""
+    inspection = with_national_materials(inspection)
     cracks, bridge, standard = [c for c in inspection.cracks if c.present], inspection.bridge, inspection.standard
     samples = sample([crack.lines for crack in cracks], _STEP_M)
     main_face, face_of = _faces_of(cracks, samples, inspection.faces)
@@ -91,6 +93,7 @@ def assess(inspection: Inspection) -> Inspection:
         notes=[
             *([doubt] if doubt and set(kinds) - {"wall"} else []),
             *_notes(graded),
+            *national_notes(graded),
             *resolution_notes_by_table(graded),
         ],
     )

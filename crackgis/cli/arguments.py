@@ -64,12 +64,26 @@ def build_parser() -> argparse.ArgumentParser:
     add("--overwrite", action="store_true", help="replace an earlier result of track")
     add("--progress", choices=("bar", "json", "none"), default="bar", help="json prints the result as one object")
 
-    add = command("report", "Write the inspection report, as one HTML file.").add_argument
+    add = command("describe", 'Keep in a survey what its report should say. An empty "" clears an entry.').add_argument
+    add("survey", type=Path, metavar="NAME.gpkg", help="it is changed in place")
+    for name in ("structure-name", "structure-number", "client", "inspector", "weather", "findings", "recommendations"):
+        add(f"--{name}", metavar="TEXT")
+    add("--temperature", metavar="18C", help="the air's, in C or F. Write one below zero as --temperature=-5C")
+    add("--logo", metavar="FILE", help="a picture for the first page")
+    add(
+        "--judge",
+        nargs=2,
+        action="append",
+        metavar=("ELEMENT", "STATE"),
+        help='gives a state to what was not assessable, such as: Deck "CS1: sounded by hand"',
+    )
+
+    add = command("report", "Write the inspection report, as PDF or HTML.").add_argument
     add("survey", type=Path, metavar="NAME.gpkg", help="a survey, or the result of track")
-    add("-o", "--output", required=True, type=Path, metavar="NAME.html", help="the file to write")
+    add("-o", "--output", required=True, type=Path, metavar="NAME.pdf", help="or NAME.html")
     add("--units", metavar="us", help="inches and feet")
-    add("--title", help="the structure's name (default: the file's)")
-    add("--overwrite", action="store_true", help="replace a file that is not from crackgis")
+    add("--title", help="(default: the structure's name, or else the file's)")
+    add("--overwrite", action="store_true", help="replace an existing file")
 
     add = command("export", "Write the cracks for CAD, a spreadsheet or the web.").add_argument
     add("survey", type=Path, metavar="NAME.gpkg", help="a survey, the result of track, or an archive's index")

@@ -114,11 +114,20 @@ def run_track(progress: str, **options: Any) -> None:
         print(in_words(result))
 
 
+def run_describe(judge: list[tuple[str, str]] | None, **options: Any) -> None:
+    """Stores the report's particulars, and prints them all."""
+    from crackgis.pipeline.describing import describe
+
+    particulars = describe(judge=dict(judge or ()), **options)
+    for name, value in vars(particulars).items():
+        print(f"{name + ':':17}{'' if value is None else 'kept' if isinstance(value, bytes) else value}")
+
+
 def run_report(**options: Any) -> None:
     """Writes the report, and says where it is."""
     from crackgis.pipeline.exporting import report
 
-    print(f"Wrote {report(**options)}. Open it in a browser, and print it to PDF to sign.")
+    print(f"Wrote {report(**options)}.")
 
 
 def run_export(**options: Any) -> None:

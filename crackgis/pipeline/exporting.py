@@ -5,22 +5,22 @@ from pathlib import Path
 
 import pyproj
 
+from crackgis.assessment.national_elements import has_condition_states
 from crackgis.errors import InputError, file_errors_explained
-from crackgis.files import PathLike, publishing
+from crackgis.files import PathLike, as_text, publishing
 from crackgis.garbage import seldom_collected
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.pipeline.archive.index import current_index
 from crackgis.pipeline.loading import load
 from crackgis.records.change import History
 from crackgis.records.inspection import Inspection
-from crackgis.reporting.elements import has_condition_states
+from crackgis.reporting.document.writing import ENDINGS, is_our_page, write_document
 from crackgis.reporting.portfolio_tables import INDEX_TABLES, PLACED_INDEX_TABLES, index_table
 from crackgis.reporting.tables import TABLES, Table, change_table, survey_table, with_places, write_csv, write_geojson
 from crackgis.reporting.units import Units, converted, parse_units
 from crackgis.store.geopackage import Content, content_of
 from crackgis.store.histories import read_history
 
-_OUR_PAGE = b'<meta name="generator" content="crackgis">'
 _LAYERS: dict[Content, dict[str, tuple[str, ...]]] = {  # that each format can hold, the default first
     Content.SURVEY: {
         ".dxf": ("cracks",),
@@ -39,9 +39,9 @@ def report(
     survey: PathLike, output: PathLike, *, title: str | None = None, units: str | None = None, overwrite: bool = False
 ) -> Path:
     """Writes the report of a survey, or of the result of `track` with its last survey."""
-    from crackgis.reporting.report.page import render
+    from crackgis.reporting.report.contents import inspection_report
 
-    path, target = Path(survey).resolve(), _target(output, (".html", ".htm"), overwrite)
+    path, target = Path(survey).resolve(), _target(output, ENDINGS, overwrite)
     with file_errors_explained(target):
         inspection: Inspection | None
         if content_of(path) is Content.HISTORY:
@@ -50,11 +50,10 @@ def report(
         else:
             inspection = load(path)
             changes = inspection.changes
-        page = render(
-            title or path.stem, inspection, [change for change in changes if not change.withdrawn], parse_units(units)
-        )
+        name = title or (inspection and inspection.particulars.structure_name) or as_text(path.stem)
+        document = inspection_report(name, inspection, [c for c in changes if not c.withdrawn], parse_units(units))
         with publishing(target) as draft:
-            draft.write_text(page, "utf-8")
+            write_document(draft, document)
     return target
 
 
@@ -131,7 +130,7 @@ def _table(source: Inspection | History, name: str, units: Units) -> Table:
 def _sheets(inspection: Inspection) -> list[str]:
     """Returns the tables that a survey has anything to say in."""
     filled = {
-        "elements": has_condition_states(inspection),
+        "elements": has_condition_states(inspection.standard),
         "defects": inspection.defects,
         "changes": inspection.changes,
     }
@@ -173,7 +172,7 @@ def _target(output: PathLike, endings: tuple[str, ...], overwrite: bool) -> Path
     if target.suffix.lower() not in endings or target.is_dir():
         raise InputError(f"{target}: the output's name must end in {' or '.join(endings)}.")
     with file_errors_explained(target):
-        if target.exists() and not overwrite and not (endings[0] == ".html" and _OUR_PAGE in target.read_bytes()[:400]):
+        if target.exists() and not overwrite and not (endings is ENDINGS and is_our_page(target)):
             raise InputError(f"{target} already exists. Choose another name, or add --overwrite.")
         target.parent.mkdir(parents=True, exist_ok=True)
     return target

@@ -67,6 +67,11 @@ def worst_first(cracks: Sequence[Crack]) -> list[Crack]:
     return sorted(cracks, key=lambda c: (-(c.grade.severity or 0), -(c.grade.width_graded_mm or 0), c.crack_id))
 
 
+def compass_point(way: Array) -> str:
+    """Names the nearest of eight bearings to a direction in the world."""
+    return _COMPASS[round(np.degrees(np.arctan2(way[0], way[1])) / 45) % len(_COMPASS)]
+
+
 def face_sheets(inspection: Inspection) -> list[FaceSheet]:
     """Returns a sheet for each face, in the faces' order, with the cracks and defects that count."""
     cracks = worst_first(inspection.counted)
@@ -198,5 +203,4 @@ def _side(inspection: Inspection, face: SurveyedFace) -> str:
         return "round side, unrolled"
     if not inspection.frame.on_map:
         return "side"
-    east, north, _ = face.face.axes[2]
-    return f"side facing {_COMPASS[round(np.degrees(np.arctan2(east, north)) / 45) % len(_COMPASS)]}"
+    return f"side facing {compass_point(face.face.axes[2])}"

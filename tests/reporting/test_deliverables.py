@@ -101,7 +101,7 @@ def test_every_deliverable_gives_the_same_figures_in_us_units(spalled):
     assert [shape.area for shape in shapes] == pytest.approx([5.382, 2.153], abs=0.01)
 
     page = crackgis.report(spalled, spalled.with_suffix(".html"), units="us").read_text("utf-8")
-    assert all(words in page for words in ("<b>4.00 ft</b>", "<b>0.020 in</b>", ">5.38<", ">418<", "0.012 in or wider"))
+    assert all(words in page for words in ("4.00 ft in all", "<b>0.020 in</b>", ">5.38<", ">418<", "0.012 in or wider"))
     assert "<b>Brücke" not in page and not re.search(r"[\d,] (mm|m|m²)[<.,; ]", page.partition("</style>")[2])
 
     features = json.loads(crackgis.export(spalled, spalled.with_suffix(".geojson"), layer="defects").read_bytes())

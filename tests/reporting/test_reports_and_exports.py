@@ -46,19 +46,18 @@ def test_the_report_in_chromium(reviewed, tmp_path):
     browser += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # root has none
     dom = subprocess.run([*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=90).stdout
     assert "<script" not in dom and dom.count("&lt;script&gt;") >= 5 and "C0002" not in dom
-    assert re.findall("<h2>(.*?)</h2>", dom) == [
-        *("Summary", "Crack maps", "Quantities", "The worst cracks", "Growth", "Gauged against measured widths"),
-        *("Coverage", "Method and limits", "Review", "Signature", "Schedule of cracks"),
+    assert re.findall("<h2.*?>(.*?)</h2>", dom) == [
+        *("Condition", "What changed", "What was not seen", "Key view", "Quantities", "Crack maps", "The worst cracks"),
+        *("Growth", "Coverage", "Gauged against measured widths", "Method and limits", "Review", "Signature"),
+        "Schedule of cracks",
     ]
-    assert "<b>2.30 m</b>" in dom and "bias of +0.10 mm" in dom and "<b>Longer</b> by 0.50 m a year" in dom
+    assert "2.30 m in all" in dom and "bias of +0.10 mm" in dom and "Longer by 0.50 m a year" in dom
     assert {link[:5] for link in re.findall(r'(?:src|href)="(.*?)"', dom)} == {"data:"}
-    subprocess.run([*browser, f"--print-to-pdf={tmp_path / 'r.pdf'}", page.as_uri()], capture_output=True, timeout=90)
-    assert 3 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "r.pdf").read_bytes())) <= 7
 
 
 def test_reports_of_a_bridge_of_nothing_and_of_changes_alone(bridge, reviewed, tmp_path):
-    page = crackgis.report(bridge.summary.output, tmp_path / "r.html").read_text()
-    assert page.count('<svg class="map"') >= 3 and "wall, unrolled" in page
+    page = crackgis.report(bridge.summary.output, tmp_path / "r.html").read_text("utf-8")
+    assert page.count("A map of") >= 3 and "Round side, unrolled" in page
     assert "No crack was found" in crackgis.report(survey(tmp_path / "none.gpkg", []), tmp_path / "r.html").read_text()
     growth = crackgis.track([tmp_path / "2026.gpkg", reviewed], tmp_path / "g.gpkg").output
     reviewed.unlink()
@@ -112,7 +111,7 @@ def test_geojson_is_in_wgs84(reviewed, tmp_path):
         (("export", "-o", "a.dxf", "--face", "F9"), "only F1, F2"),
         (("export", "-o", "a.dxf", "--layer", "photos"), "cannot be written"),
         (("report", "-o", "theirs.html"), "--overwrite"),
-        (("report", "-o", "a.pdf"), ".html"),
+        (("report", "-o", "a.docx"), ".pdf or .html"),
     ],
 )
 def test_mistakes_are_named_and_replace_nothing(reviewed, tmp_path, run, monkeypatch, arguments, words):

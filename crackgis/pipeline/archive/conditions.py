@@ -8,6 +8,7 @@ from pathlib import Path
 
 import shapely
 
+from crackgis.assessment.national_elements import has_condition_states
 from crackgis.assessment.standard import shipped_standards
 from crackgis.errors import InputError
 from crackgis.files import as_text
@@ -20,7 +21,7 @@ from crackgis.records.particulars import Particulars
 from crackgis.records.portfolio import NoGrade, StructureCondition
 from crackgis.records.review import ReviewState
 from crackgis.records.standard import Standard
-from crackgis.reporting.elements import element_columns, has_condition_states
+from crackgis.reporting.elements import element_columns
 from crackgis.reporting.summary import NOTHING_SEARCHED
 from crackgis.reporting.units import Units
 from crackgis.store.geopackage import Columns, Rows
@@ -227,7 +228,7 @@ def _quantities(structure: str, current: Mapping[str, Inspection]) -> tuple[list
         listed |= own
         names = {"structure": structure, "survey": name}
         quantities += [names | row for row in _rows(quantity_columns(inspection.quantities)) if row["element"] in own]
-        if has_condition_states(inspection):
+        if has_condition_states(inspection.standard):
             metric, us = (element_columns(inspection, units) for units in (Units.METRIC, Units.US))
             both = metric | {f"{column}_us": values for column, values in us.items()}
             elements += [names | row for row in _rows(both) if row["element"] in own]
