@@ -16,6 +16,8 @@ from crackgis.records.face import SurveyedFace, face_under
 from crackgis.records.inspection import Inspection
 
 _STEP_M = 0.02
+_MOSTLY_ON = 0.5  # of what is drawn on a face
+_PROBES = 20  # between two clicks
 
 
 def with_heights(inspection: Inspection) -> list[Crack]:
@@ -33,6 +35,35 @@ def with_heights(inspection: Inspection) -> list[Crack]:
             )
         cracks[i] = replace(cracks[i], lines=tuple(map(np.nan_to_num, lines)))
     return cracks
+
+
+def drawn_on(inspection: Inspection, face_id: str | None, points: Array) -> tuple[SurveyedFace, Array]:
+    """Returns the face on which points were clicked, and their (u, v).
+
+    They are in the file's coordinates for a face that is drawn in plan, and else on the face's own image. Without a
+    `face_id` they were clicked on the map, and the face is the highest deck that holds most of them.
+    """
+
+    def share_on(face: SurveyedFace) -> float:
+        return float(1 - np.isnan(face.min_width_mm(on_face(inspection, face, spread))).mean())
+
+    spread = np.linspace(points[:-1], points[1:], _PROBES).reshape(-1, 2) if len(points) > 1 else points
+    faces = [f for f in inspection.faces if (f.face_id == face_id if face_id else f.face.drawn_in_plan)]
+    face = max(faces, key=lambda each: (round(share_on(each), 1), each.face.origin[2]), default=None)
+    if face is None or share_on(face) < _MOSTLY_ON:
+        raise InputError(
+            f"That lies off face {face_id}. Draw it on that face's image."
+            if face_id
+            else "That lies on no deck. Walls and soffits are drawn on in their own window."
+        )
+    return face, on_face(inspection, face, points)
+
+
+def on_face(inspection: Inspection, face: SurveyedFace, points: Array) -> Array:
+    """Returns the (u, v) of points that were clicked on a face, as `drawn_on` describes them."""
+    if not face.face.drawn_in_plan:
+        return points
+    return face.face.intersect(np.pad(inspection.frame.from_map(points, inspection.crs), ((0, 0), (0, 1))), -UP)
 
 
 def onto_faces(crack: Crack, faces: Sequence[SurveyedFace]) -> Crack:

@@ -11,7 +11,7 @@ from crackgis.assessment.bridge import along_axis, elements_of, guessed_directio
 from crackgis.assessment.defects import located
 from crackgis.assessment.national_elements import national_notes, with_national_materials
 from crackgis.assessment.pattern import patterns
-from crackgis.assessment.quantities import NOT_GRADED, Damage, quantities
+from crackgis.assessment.quantities import NOT_GRADED, Damage, Groundwork, quantities
 from crackgis.assessment.reviewed_changes import following_review
 from crackgis.assessment.sizes import greatest_widths_mm, local_widths_mm
 from crackgis.geometry.arrays import Array
@@ -30,7 +30,20 @@ _STEP_M = 0.04
 def assess(inspection: Inspection) -> Inspection:
     """Returns the inspection graded by its standard, on its bridge. Doing it again changes nothing."""
     inspection = with_national_materials(inspection)
-    cracks, bridge, standard = [c for c in inspection.cracks if c.present], inspection.bridge, inspection.standard
+    cracks, damage, _ = graded(inspection, [crack for crack in inspection.cracks if crack.present])
+    defects, damages = located(inspection)
+    cracks += [crack for crack in inspection.cracks if not crack.present]
+    inspection = replace(inspection, cracks=cracks, defects=defects)
+    inspection = replace(inspection, changes=following_review(inspection))
+    return summed_up(inspection, [damage, *damages], resolution_notes_by_table(inspection), {})
+
+
+def graded(inspection: Inspection, present: Sequence[Crack]) -> tuple[list[Crack], Damage, Array]:
+    """Returns some cracks with their places and grades, their damage, and the crack of each point of that.
+
+    A crack's spacing is to the nearest among these.
+    """
+    cracks, bridge, standard = list(present), inspection.bridge, inspection.standard
     samples = sample([crack.lines for crack in cracks], _STEP_M)
     main_face, face_of = _faces_of(cracks, samples, inspection.faces)
     holder = elements_of(inspection, samples, face_of, len(cracks))
@@ -40,12 +53,11 @@ def assess(inspection: Inspection) -> Inspection:
     counting = on_structure & np.array([not crack.dismissed for crack in cracks], bool)
 
     kinds = [inspection.faces[n].kind for n in main_face.tolist()]
-    stations_m, offsets_m, doubt = *np.full((2, len(cracks)), np.nan), None
+    stations_m, offsets_m = np.full((2, len(cracks)), np.nan)
     if bridge.axis is not None:
         stations_m, offsets_m, along = along_axis(bridge, samples, len(cracks))
     else:
-        direction, doubt = guessed_direction(bridge, inspection.faces)
-        along = np.tile(direction, (len(cracks), 1))
+        along = np.tile(guessed_direction(bridge, inspection.faces)[0], (len(cracks), 1))
     own = samples[face_of == main_face[samples.crack]]  # a crack round a corner has its direction on its main face
     normals = _normals(inspection.faces, own.points, main_face[own.crack])
     on_wall = np.array([kind == "wall" for kind in kinds], bool)
@@ -82,21 +94,18 @@ def assess(inspection: Inspection) -> Inspection:
 
     chosen = counting[samples.crack]
     severities = _severities_along(cracks, facts, tables, samples[chosen], np.array(greatest_mm), standard.scale)
-    defects, damages = located(inspection)
-    graded = replace(
-        inspection, defects=defects, cracks=[*cracks, *(crack for crack in inspection.cracks if not crack.present)]
-    )
-    return replace(
-        graded,
-        quantities=quantities(graded, [Damage(samples.points[chosen], face_of[chosen], severities), *damages]),
-        changes=following_review(graded),
-        notes=[
-            *([doubt] if doubt and set(kinds) - {"wall"} else []),
-            *_notes(graded),
-            *national_notes(graded),
-            *resolution_notes_by_table(graded),
-        ],
-    )
+    return cracks, Damage(samples.points[chosen], face_of[chosen], severities), samples.crack[chosen]
+
+
+def summed_up(
+    inspection: Inspection, damages: Sequence[Damage], advice: Sequence[str], groundwork: Groundwork
+) -> Inspection:
+    """Returns a graded inspection with its quantities, and with its notes followed by the `advice`."""
+    typed_by_axis = any(crack.present and crack.place.face != "wall" for crack in inspection.cracks)
+    guessed = typed_by_axis and inspection.bridge.axis is None
+    doubt = guessed_direction(inspection.bridge, inspection.faces)[1] if guessed else None
+    notes = [*([doubt] if doubt else []), *_notes(inspection), *national_notes(inspection), *advice]
+    return replace(inspection, quantities=quantities(inspection, damages, groundwork), notes=notes)
 
 
 def grade_label(name: str, table: Table | None) -> str:

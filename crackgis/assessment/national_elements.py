@@ -44,6 +44,13 @@ def with_national_materials(inspection: Inspection) -> Inspection:
     return replace(inspection, bridge=bridge)
 
 
+def as_numbered(element: Element, number: str | None, standard: Standard) -> Element:
+    """Returns an element under another number, with the material and the unit that a national one stands for."""
+    national = _MATERIAL_AND_UNIT.get(number or "") if has_condition_states(standard) else None
+    material, unit = national or (element.material, element.unit)
+    return replace(element, number=number, material=material, unit=unit)
+
+
 def national_notes(inspection: Inspection) -> list[str]:
     """Names each element whose material or unit is not the one that its number is filed with."""
     notes = []

@@ -8,7 +8,7 @@ import numpy as np
 from crackgis.assessment.following import BY_HAND_M, unmeasured
 from crackgis.assessment.sizes import reshaped
 from crackgis.geometry.arrays import Array
-from crackgis.geometry.samples import Samples, cut, flatten, sample
+from crackgis.geometry.samples import Samples, boxes, cut, near_boxes, sample
 from crackgis.records.crack import Crack, Edit, Origin, Standing, Widths
 
 _STEP_M = 0.01
@@ -25,11 +25,11 @@ def without_overlaps(cracks: Sequence[Crack], changed: Sequence[int]) -> list[Cr
     A crack that was drawn mostly along another becomes part of it, with its review, and its own row is set aside.
     """
     result, waiting = list(cracks), set(changed)
-    low, high = _boxes(cracks)
+    low, high = boxes([crack.lines for crack in cracks])
     # Measured cracks have the first claim, and then those that were drawn earlier.
     for i in sorted(changed, key=lambda i: (cracks[i].origin is Origin.MANUAL, i)):
         waiting.remove(i)
-        near = np.flatnonzero(((low <= high[i] + BY_HAND_M) & (high >= low[i] - BY_HAND_M)).all(axis=1)).tolist()
+        near = np.flatnonzero(near_boxes((low, high), (low[[i]], high[[i]]), BY_HAND_M)).tolist()
         others = [
             n
             for n in near
@@ -75,13 +75,3 @@ def _directions(samples: Samples) -> Array:
     rows = np.arange(len(samples))[:, None] + np.arange(_DIRECTION_SAMPLES) - _DIRECTION_SAMPLES // 2
     first, last = np.searchsorted(samples.line, samples.line), np.searchsorted(samples.line, samples.line, "right") - 1
     return replace(samples, chords=samples.chords[rows.clip(first[:, None], last[:, None])].sum(axis=1)).tangents
-
-
-def _boxes(cracks: Sequence[Crack]) -> tuple[Array, Array]:
-    """Returns the least and the greatest corner of each crack, or NaN for one without a line."""
-    vertices, line, crack_of_line = flatten([crack.lines for crack in cracks])
-    owners, starts = np.unique(crack_of_line[line], return_index=True)
-    low, high = np.full((2, len(cracks), 3), np.nan)
-    if len(owners):
-        low[owners], high[owners] = np.minimum.reduceat(vertices, starts), np.maximum.reduceat(vertices, starts)
-    return low, high

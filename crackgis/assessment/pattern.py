@@ -17,6 +17,7 @@ _SQUARE_WITHIN_DEG = 30
 _MAP_LOOPS, _MAP_JUNCTIONS = 2, 6
 _MAP_ALIGNMENT = 0.4  # 1 where a crack runs all one way, and 0 where it runs every way alike
 _WIDEST_SPACING_M = 1.0
+NEIGHBOURS_WITHIN_M = 1.2 * _WIDEST_SPACING_M  # a crack has no bearing on the grade of one that is further off
 _NEIGHBOURS = 40
 _ABREAST = 0.7  # the share of the way to a neighbour that must lie across the crack
 _SAME_WAY = 0.5  # cosine, between doubled directions and between normals
@@ -91,7 +92,7 @@ def _spacings_m(samples: Samples, normals: Array, doubled: Array, counted: Array
     few, normals, tree = samples[rows], normals[rows], KDTree(samples.points[rows])
     nearest_m = np.empty(len(rows))
     for part in np.array_split(np.arange(len(rows)), len(rows) // 20_000 + 1):
-        distance_m, near = tree.query(few.points[part], _NEIGHBOURS, distance_upper_bound=1.2 * _WIDEST_SPACING_M)
+        distance_m, near = tree.query(few.points[part], _NEIGHBOURS, distance_upper_bound=NEIGHBOURS_WITHIN_M)
         found, near = np.isfinite(distance_m), np.minimum(near, len(rows) - 1)
         offsets = few.points[near] - few.points[part, None]
         across_m = np.abs(np.einsum("nkj,nj->nk", offsets, np.cross(normals[part], few.tangents[part])))

@@ -1,8 +1,9 @@
 """Works out how much of each element is in each condition state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
@@ -29,6 +30,7 @@ _BEARINGS = 72  # from which a pier must have been seen
 _FLAT_SIDE_DEG, _ROUND_SIDE_DEG = 47, 10
 
 Amounts = dict[int, float]  # by severity, or by one of `_CONDITIONS`
+Groundwork = dict[Hashable, Any]
 
 
 @dataclass(frozen=True)
@@ -57,30 +59,44 @@ class _Part:
         return np.where(self.worst >= 0, self.worst, np.where(self.visible, _SOUND, _UNKNOWN))
 
 
-def quantities(inspection: Inspection, damages: Sequence[Damage]) -> list[Quantity]:
-    """Returns a row for each element and state. Without elements, each face is one."""
+def quantities(inspection: Inspection, damages: Sequence[Damage], groundwork: Groundwork) -> list[Quantity]:
+    """Returns a row for each element and state. Without elements, each face is one.
+
+    `groundwork` keeps what no damage changes, for the next call with the same faces, bridge and standard.
+    """
     damage = Damage(*(np.concatenate([vars(each)[name] for each in damages]) for name in vars(damages[0])))
     drawn = inspection.bridge.elements
     elements = drawn or [Element(face.face_id, face.outline) for face in inspection.faces]
     parts: dict[int, list[_Part]] = defaultdict(list)
     for n, face in enumerate(inspection.faces):
         crack_points, severities = damage.points[damage.face == n], damage.severity[damage.face == n]
-        points, min_width_mm, worst = _spots(face, crack_points, severities)
-        holder, crack_holder = (
-            element_at(inspection, each, face.kind) if drawn else np.full(len(each), n)
-            for each in (points, crack_points)
-        )
-        for i in np.setdiff1d(np.append(holder, crack_holder), [-1]).tolist():
+        if face not in groundwork:
+            points, *rest = _spots(face)
+            groundwork[face] = points, *rest, _holders(inspection, n, points)
+        points, min_width_mm, feet, holder = groundwork[face]
+        cracks_m = face.face.to_face(crack_points)[:, :2] - face.visibility[0].corner_uv
+        worst, crack_holder = _worst_in_foot(feet, cracks_m, severities), _holders(inspection, n, crack_points)
+        for i in np.flatnonzero(np.bincount(np.append(holder, crack_holder) + 1)[1:]).tolist():
             own, cracked = holder == i, crack_holder == i
             visible = min_width_mm[own] <= _first_limit_mm(inspection, elements[i])
             area_m2 = face.area_m2 / max(len(points), 1)
             parts[i].append(
-                _Part(face, points[own], area_m2, visible, worst[own], crack_points[cracked], severities[cracked])
+                _Part(
+                    face,
+                    points.compress(own, 0),
+                    area_m2,
+                    visible,
+                    worst[own],
+                    crack_points[cracked],
+                    severities[cracked],
+                )
             )
 
     totals: dict[str, Counter[int]] = defaultdict(Counter)
     for i, element in enumerate(elements):  # one may be drawn in several parts
-        totals[element.name].update(_amounts(inspection, i, parts[i]) if drawn else _surface_areas(parts[i]))
+        totals[element.name].update(
+            _amounts(inspection, i, parts[i], groundwork) if drawn else _surface_areas(parts[i])
+        )
     lengths_m: dict[str | None, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for crack in inspection.counted:
         severity = NOT_GRADED if crack.grade.severity is None else crack.grade.severity
@@ -94,8 +110,15 @@ def _first_limit_mm(inspection: Inspection, element: Element) -> float:
     return table.first_threshold_mm if table else 0.0
 
 
-def _spots(face: SurveyedFace, crack_points: Array, severities: Array) -> tuple[Array, Array, Array]:
-    """Returns points all over the face, the finest crack visible at each, and the worst in its square foot."""
+def _holders(inspection: Inspection, n: int, points: Array) -> Array:
+    """Returns the element of each point on one face, or without elements that face's own index."""
+    if not inspection.bridge.elements:
+        return np.full(len(points), n)
+    return element_at(inspection, points, inspection.faces[n].kind)
+
+
+def _spots(face: SurveyedFace) -> tuple[Array, Array, Array]:
+    """Returns points all over the face, the finest crack visible at each, and its square foot."""
     cells, min_width_mm = face.visibility
     stride = max(1, int(UNIT_M / _SPOTS_A_FOOT / cells.size_m))
     seen = np.zeros(cells.shape, bool)
@@ -104,19 +127,23 @@ def _spots(face: SurveyedFace, crack_points: Array, severities: Array) -> tuple[
     if seen.sum() < _FEWEST_SPOTS:  # a narrow face may slip between them
         seen = ~np.isnan(min_width_mm)
     uv = cells.centres_uv(seen)
-    worst = _worst_in_foot(uv - cells.corner_uv, face.face.to_face(crack_points)[:, :2] - cells.corner_uv, severities)
-    return face.face.to_world(uv), min_width_mm[seen], worst
+    return face.face.to_world(uv), min_width_mm[seen], _feet(uv - cells.corner_uv)
 
 
-def _worst_in_foot(spots_m: Array, cracks_m: Array, severities: Array) -> Array:
-    """Returns the worst severity in the square foot of each spot. Both are in one plane's coordinates."""
-    foot = np.unique(np.floor(np.concatenate([spots_m, cracks_m]) / UNIT_M) @ (1, 1e6), return_inverse=True)[1]
-    worst = np.full(len(foot), _UNCRACKED)
-    np.maximum.at(worst, foot[len(spots_m) :], severities)
-    return worst[foot[: len(spots_m)]]
+def _feet(spots_m: Array) -> Array:
+    """Returns the column and the row, as two arrays, of the square foot of each point in a plane."""
+    return np.ascontiguousarray(np.floor(spots_m / UNIT_M).astype(int).T)
 
 
-def _amounts(inspection: Inspection, index: int, parts: Sequence[_Part]) -> Amounts:
+def _worst_in_foot(feet: Array, cracks_m: Array, severities: Array) -> Array:
+    """Returns the worst severity in each of some square feet, none of which is behind the plane's origin."""
+    worst, cracked = np.full(feet.max(axis=1, initial=0) + 1, _UNCRACKED), _feet(cracks_m)
+    inside = ((cracked >= 0) & (worst.shape > cracked.T).T).all(axis=0)
+    np.maximum.at(worst, tuple(cracked[:, inside]), severities[inside])
+    return worst[tuple(feet)]
+
+
+def _amounts(inspection: Inspection, index: int, parts: Sequence[_Part], groundwork: Groundwork) -> Amounts:
     element = inspection.bridge.elements[index]
     if element.unit is Unit.EACH:
         visible = np.concatenate([np.empty(0, bool), *(part.visible for part in parts)])
@@ -127,7 +154,8 @@ def _amounts(inspection: Inspection, index: int, parts: Sequence[_Part]) -> Amou
     walls = [part for part in parts if part.face.kind == "wall"]
     if _is_slab(element, parts):
         apart = walls if "wall" in element.faces else []  # otherwise they are its edges, and have no area in plan
-        amounts = Counter(_plan_areas(inspection, index, [part for part in parts if not any(part is w for w in apart)]))
+        level = [part for part in parts if not any(part is wall for wall in apart)]
+        amounts = Counter(_plan_areas(inspection, index, level, groundwork))
         amounts.update(_surface_areas(apart))
         return dict(amounts)
     areas_m2 = _surface_areas(parts)
@@ -156,11 +184,24 @@ def _surface_areas(parts: Sequence[_Part]) -> Amounts:
     return areas_m2
 
 
-def _plan_areas(inspection: Inspection, index: int, parts: Sequence[_Part]) -> Amounts:
+def _plan_areas(inspection: Inspection, index: int, parts: Sequence[_Part], groundwork: Groundwork) -> Amounts:
     """A square foot takes the worst state of either side, and is sound only if each side that it names was seen.
 
     A slab that names no face must have been seen from above.
     """
+    element, faces = inspection.bridge.elements[index], tuple(part.face for part in parts)
+    if (index, faces) not in groundwork:
+        groundwork[index, faces] = _plan_spots(inspection, index, faces)
+    axes, low_m, size_m, feet, seen = groundwork[index, faces]
+    crack_points, severities = _crack_columns(parts)
+    worst = _worst_in_foot(feet, (crack_points[:, :2] @ axes.T - low_m).clip(0, size_m - 1e-6), severities)
+    states = np.where(worst >= 0, worst, np.where(seen, _SOUND, _UNKNOWN))
+    found, times = np.unique(states if len(states) else [_UNKNOWN], return_counts=True)
+    return dict(zip(found.tolist(), (element.outline.area * times / times.sum()).tolist(), strict=True))
+
+
+def _plan_spots(inspection: Inspection, index: int, faces: Sequence[SurveyedFace]) -> tuple[Array, ...]:
+    """Returns a slab's axes, corner and size, and of points all over it the square foot and whether it was seen."""
     element = inspection.bridge.elements[index]
     along = long_side(element.outline)[0][:2]
     axes = np.array([along, quarter_turn(along)])
@@ -174,19 +215,14 @@ def _plan_areas(inspection: Inspection, index: int, parts: Sequence[_Part]) -> A
     spots_m, plan = spots_m[inside], plan[inside]
 
     sides = {kind: np.zeros(len(plan), bool) for kind in set(element.faces) - {"wall"} or {"deck"}}
-    for face in (part.face for part in parts if part.face.kind in sides):
+    for face in (face for face in faces if face.kind in sides):
         low, high = np.reshape(face.outline.bounds, (2, 2))
         rows = np.flatnonzero(((plan >= low) & (plan <= high)).all(axis=1))
         uv = face.face.intersect(np.pad(plan[rows], ((0, 0), (0, 1))), -UP if face.kind == "deck" else UP)
         visible = face.min_width_mm(uv) <= _first_limit_mm(inspection, element)
         own = element_at(inspection, face.face.to_world(uv[visible]), face.kind) == index
         sides[face.kind][rows[visible][own]] = True
-    crack_points, severities = _crack_columns(parts)
-    cracks_m = (crack_points[:, :2] @ axes.T - low_m).clip(0, size_m - 1e-6)
-    worst = _worst_in_foot(spots_m, cracks_m, severities)
-    states = np.where(worst >= 0, worst, np.where(np.all(list(sides.values()), axis=0), _SOUND, _UNKNOWN))
-    found, times = np.unique(states if len(states) else [_UNKNOWN], return_counts=True)
-    return dict(zip(found.tolist(), (element.outline.area * times / times.sum()).tolist(), strict=True))
+    return axes, low_m, size_m, _feet(spots_m), np.all(list(sides.values()), axis=0)
 
 
 def _running_lengths(element: Element, parts: Sequence[_Part]) -> Amounts:

@@ -1,5 +1,6 @@
 """Keeps the changes since the previous survey in step with the review and the grading of this one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from crackgis.assessment.following import BY_HAND_M
 from crackgis.geometry.polylines import line_length
 from crackgis.geometry.samples import Samples, cut, sample
-from crackgis.records.change import Change, ChangeKind
+from crackgis.records.change import Change, ChangeKind, ChangeReview
 from crackgis.records.crack import Edit, Lines, Standing
 from crackgis.records.inspection import Inspection
 
@@ -27,8 +28,8 @@ def following_review(inspection: Inspection) -> list[Change]:
             crack = by_id.get(change.new_crack_id)
             if crack is None or crack.edit is Edit.HERE:  # its line may now be part of any edited crack
                 change = _on_edited(change, edited)
-            elif change.withdrawn == crack.counts:
-                change = replace(change, withdrawn=not crack.counts)
+            elif change.withdrawn == (crack.counts and not change.dismissed):
+                change = replace(change, withdrawn=not change.withdrawn)
             if crack is not None and crack.standing is Standing.CURRENT:
                 place, severity = crack.place, crack.grade.severity if change.new.length_m is not None else None
                 if (change.new.severity, change.element, change.face) != (severity, place.element, place.face):
@@ -38,13 +39,34 @@ def following_review(inspection: Inspection) -> list[Change]:
     return changes
 
 
+def with_review(change: Change, review: ChangeReview, reviewer: str | None, review_date: str | None) -> Change:
+    """Returns a change that is accepted, dismissed or neither. One that was withdrawn for its crack's sake stays so."""
+    withdrawn = review is ChangeReview.DISMISSED or (change.withdrawn and not change.dismissed)
+    return replace(change, review=review, reviewer=reviewer, review_date=review_date, withdrawn=withdrawn)
+
+
+def with_reviews_of(earlier: Sequence[Change], changes: Sequence[Change]) -> list[Change]:
+    """Returns changes that were found afresh, each with any review that the same finding was given before."""
+
+    def finding(change: Change) -> tuple[object, ...]:
+        return change.new_crack_id or change.crack_id, change.kind, change.old.date, change.new.date
+
+    said = {finding(change): change for change in earlier if change.review is not ChangeReview.UNREVIEWED}
+    return [
+        with_review(change, same.review, same.reviewer, same.review_date)
+        if (same := said.get(finding(change)))
+        else change
+        for change in changes
+    ]
+
+
 def _on_edited(change: Change, edited: Samples) -> Change:
     lines, lost_m = _still_drawn(change.lines, edited)
     if not lines or lost_m < _SLIGHT_M:
-        return replace(change, withdrawn=not lines)
+        return replace(change, withdrawn=not lines or change.dismissed)
     new = replace(change.new, length_m=round(sum(map(line_length, lines)), 4))
     stretch, lost_m = _still_drawn(change.new_stretch, edited)
-    change = replace(change, lines=lines, new=new, new_stretch=stretch, withdrawn=False)
+    change = replace(change, lines=lines, new=new, new_stretch=stretch, withdrawn=change.dismissed)
     if change.kind is not ChangeKind.GROWN or not lost_m or not change.length.amount:
         return change
     amount_m = max(change.length.amount - lost_m, 0.0)

@@ -58,6 +58,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--face", required=True, metavar="ID", help="such as F1")
     add("--points", required=True, metavar="JSON", help="[[x, y], ...]: on the map for a deck, else in its image")
 
+    command("edit", "Edit surveys for the QGIS plugin: a JSON request on each line of input, and a reply to each.")
+
     add = command("track", "Find what changed over two or more surveys.").add_argument
     add("surveys", nargs="+", type=Path, metavar="SURVEY.gpkg", help="in any order")
     add("-o", "--output", required=True, type=Path, metavar="NAME.gpkg", help="the GeoPackage to write")

@@ -89,6 +89,18 @@ def run_trace(survey: Path, face: str, points: str) -> None:
     emit("crack", **trace_drawn(survey, face, points))
 
 
+def run_edit() -> None:
+    """Answers each line of standard input with one event, until the input ends."""
+    from crackgis.pipeline.editing.session import Session
+
+    session = Session()
+    for line in sys.stdin.buffer:
+        try:
+            emit("reply", **session.answer(line))
+        except InputError as error:
+            emit("error", message=str(error), option=error.option)
+
+
 def run_regrade(**options: Any) -> None:
     """Grades a survey again, and prints its summary."""
     from crackgis.pipeline.regrading import regrade

@@ -11,6 +11,7 @@ from crackgis.geometry.arrays import Array, norm, unit
 from crackgis.geometry.polylines import stations
 
 Bundle = tuple[Array, ...]  # polylines, each of two or more vertices
+_WHOLE_STEP = 1e-4  # a line this near a whole number of steps has so many, whatever lines are sampled with it
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def sample(bundles: Sequence[Bundle], step_m: float) -> Samples:
     along_m = np.append(0, np.cumsum(np.where(np.diff(line), 1, norm(np.diff(vertices, axis=0)))))
     first = np.flatnonzero(np.diff(line, prepend=-1))
     lengths_m = along_m[np.append(first[1:], len(line)) - 1] - along_m[first]
-    counts = np.maximum(np.ceil(lengths_m / step_m), 1).astype(int)
+    counts = np.maximum(np.ceil(lengths_m / step_m - _WHOLE_STEP), 1).astype(int)
     owner = np.repeat(np.arange(len(first)), counts)
     length_m = (lengths_m / counts)[owner]
     start_m = along_m[first][owner] + length_m * (np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner])
@@ -104,6 +105,26 @@ def moved(bundles: Sequence[Bundle], move: Callable[[Array], Array]) -> list[Bun
     """Moves the vertices of all the bundles in one call."""
     vertices, line, bundle = flatten(bundles)
     return bundled(move(vertices) if len(vertices) else vertices, line, bundle, len(bundles))
+
+
+def boxes(bundles: Sequence[Bundle]) -> tuple[Array, Array]:
+    """Returns the least and the greatest corner of each bundle, or NaN for one without a line."""
+    vertices, line, bundle_of_line = flatten(bundles)
+    owner = bundle_of_line[line]
+    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    low, high = np.full((2, len(bundles), 3), np.nan)
+    if len(starts):
+        low[owner[starts]] = np.minimum.reduceat(vertices, starts)
+        high[owner[starts]] = np.maximum.reduceat(vertices, starts)
+    return low, high
+
+
+def near_boxes(ours: tuple[Array, Array], theirs: tuple[Array, Array], within_m: float) -> Array:
+    """Flags each of our boxes that comes near any of theirs."""
+    near = np.zeros(len(ours[0]), bool)
+    for low, high in zip(*theirs, strict=True):
+        near |= ((ours[0] <= high + within_m) & (ours[1] >= low - within_m)).all(axis=1)
+    return near
 
 
 def lengths_and_distances_m(bundles: Sequence[Bundle], points: Array) -> tuple[Array, Array]:

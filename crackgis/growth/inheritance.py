@@ -7,6 +7,7 @@ from functools import reduce
 from pathlib import Path
 
 from crackgis.assessment.draping import onto_faces
+from crackgis.assessment.reviewed_changes import with_reviews_of
 from crackgis.errors import InputError
 from crackgis.geometry.samples import sample
 from crackgis.growth.comparison import Comparison, change_of, comparison
@@ -77,7 +78,7 @@ def inherit(previous: Inspection, current: Inspection, registration: Registratio
     return replace(
         with_inherited_defects(previous, current, registration.forward),
         cracks=cracks,
-        changes=_with_pictures(changes, surveys),
+        changes=with_reviews_of(current.changes, _with_pictures(changes, surveys)),
         previous_date=previous.date,
         retired_number=names.retired_number,
         user_columns={**previous.user_columns, **current.user_columns},

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import date
 
 from crackgis.assessment.draping import onto_faces
-from crackgis.errors import NothingInCommon
+from crackgis.errors import InputError, NothingInCommon
 from crackgis.growth.defects import with_defects_of_rerun
 from crackgis.growth.identity import identify, laid_on
 from crackgis.growth.inheritance import inherit
 from crackgis.growth.registration import Registration, by_coordinates, has_texture, register
-from crackgis.records.change import ChangeKind
+from crackgis.records.change import ChangeKind, ChangeReview
 from crackgis.records.crack import Crack, Edit, Origin, Standing, ids_after
 from crackgis.records.inspection import Inspection
 from crackgis.text import counted
@@ -60,6 +60,14 @@ def carry_over(old: Inspection, new: Inspection, registration: Registration, inh
     latest word on it is about to be taken again.
     """
 
+    reviewed = [change for change in old.changes if change.review is not ChangeReview.UNREVIEWED]
+    if reviewed and not inherits_next:
+        raise InputError(
+            f"{old.path} has changes that were accepted or dismissed, which a run that is compared with nothing would "
+            f"lose. Add --previous with the survey of {old.previous_date}, or choose another output.",
+            option="previous",
+        )
+
     def is_work(crack: Crack) -> bool:
         if inherits_next:
             return crack.edit is Edit.HERE or crack.review.digests() != crack.inherited
@@ -92,6 +100,7 @@ def carry_over(old: Inspection, new: Inspection, registration: Registration, inh
         cracks=cracks,
         warnings=[*new.warnings, note] if missed else new.warnings,
         previous_date=old.previous_date,
+        changes=reviewed,  # only for their reviews, which `inherit` gives to the changes that it finds
         retired_number=old.last_number,
         user_columns=old.user_columns,
         particulars=old.particulars,

@@ -54,6 +54,7 @@ _WORDS = {
     },
     "unit": {"m2": "m2|m²|sqm|area", "m": "m|length", "each": "each|ea|count"},
 }
+MATERIALS = tuple(filter(None, _WORDS["material"]))
 _GEOJSON_SHAPES = "(?i)(Multi)?(Point|LineString|Polygon)|GeometryCollection"
 _UNIT_BY_NAME = {"m": r"girder|beam|\bcap\b|parapet|barrier|abutment", "each": r"column|\bpier\b|\bpile\b"}
 
@@ -208,7 +209,7 @@ class BridgeFile:
     def _element(self, outline: shapely.Geometry, values: dict[str, Any], where: str) -> Element:
         if values["element"] is None:
             raise self._error(f"{where} has no name. Give each polygon one, in a field called 'name'")
-        name = " ".join(normalize("NFC", str(values["element"])).split())  # names that look alike are one element
+        name = plain_name(values["element"])
         outline = shapely.make_valid(shapely.force_2d(outline), method="structure", keep_collapsed=False)
         low_m, high_m, section_m = (self._number(values, key, where) for key in ("z_min_m", "z_max_m", "section_m"))
         if outline.is_empty or (low_m is not None and high_m is not None and low_m >= high_m):
@@ -216,9 +217,6 @@ class BridgeFile:
         faces = {
             self._word("face", word, where) for word in re.split("[,;+/]", str(values["face"] or "")) if word.strip()
         }
-        by_name = next(
-            (unit for unit, words in _UNIT_BY_NAME.items() if re.search(words, name.lower().replace("_", " "))), "m2"
-        )
         material, unit = (values[key] and self._word(key, values[key], where) for key in ("material", "unit"))
         number = None if values["element_number"] is None else str(values["element_number"]).strip().removesuffix(".0")
         return Element(
@@ -228,7 +226,7 @@ class BridgeFile:
             low_m,
             high_m,
             material or None,
-            Unit(unit or by_name),
+            Unit(unit) if unit else unit_by_name(name),
             section_m,
             number,
         )
@@ -250,6 +248,17 @@ class BridgeFile:
         except ValueError:
             raise self._error(f"{field} '{value}' of {where} is not a number. Give metres, such as 12.5") from None
         return number if math.isfinite(number) else None
+
+
+def plain_name(name: object) -> str:
+    """Returns an element's name in one spelling, so that names that look alike are one element."""
+    return " ".join(normalize("NFC", str(name)).split())
+
+
+def unit_by_name(name: str) -> Unit:
+    """Returns the unit in which an element of this name is usually counted."""
+    spaced = name.lower().replace("_", " ")
+    return Unit(next((unit for unit, words in _UNIT_BY_NAME.items() if re.search(words, spaced)), Unit.AREA))
 
 
 def _is_axis(line: tuple[object, object, dict[str, Any]]) -> bool:

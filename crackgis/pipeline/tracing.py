@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import shapely
 
+from crackgis.assessment.draping import drawn_on
 from crackgis.assessment.grading import assess
 from crackgis.assessment.intake import crack_of
 from crackgis.assessment.sizes import reshaped
 from crackgis.errors import InputError
 from crackgis.geometry.arrays import Array
-from crackgis.geometry.face import UP
 from crackgis.geometry.grids import apply_affine
 from crackgis.geometry.polylines import resample
 from crackgis.measurement.course import CORRIDOR_PX, darkest_course
@@ -25,6 +25,7 @@ from crackgis.measurement.skeleton import Skeleton
 from crackgis.orthophoto.crops import crop, pixel_size_m
 from crackgis.records.crack import NO_WIDTHS, Crack, Edit, Origin, ids_after
 from crackgis.records.face import SurveyedFace, unrolled
+from crackgis.records.inspection import Inspection
 from crackgis.records.observation import MeasuredCrack
 from crackgis.records.review import Review, ReviewState
 from crackgis.store.blobs import to_multilines
@@ -48,16 +49,7 @@ def trace_drawn(survey: Path, face_id: str, points: str) -> dict[str, Any]:
         uv = np.empty((0, 2))
     if face is None or len(uv) < 2 or not np.isfinite(uv).all():
         raise InputError(f"Give a face of {survey.name}, such as --face F1, and two or more --points as [[x, y], ...].")
-    if face.face.drawn_in_plan:
-        uv = face.face.intersect(np.pad(site.frame.from_map(uv, site.crs), ((0, 0), (0, 1))), -UP)
-    if np.isnan(face.min_width_mm(resample(uv, STRETCH_M))).mean() > 0.5:
-        raise InputError(f"The line lies off face {face.face_id}. Draw it on that face's image.")
-
-    crack = reshaped(Crack("", (), (face.face_id,)), (face.face.to_world(resample(uv, STRETCH_M)),), NO_WIDTHS)
-    if measured := _measured(face, uv, (site.scale_sigma_percent or 0) / 100):
-        crack = crack_of(measured, np.array([face.face_id], object), site.scale_sigma_percent is not None)
-    name, review = next(ids_after(site.last_number)), Review(ReviewState.CONFIRMED)
-    crack = replace(crack, crack_id=name, origin=Origin.MANUAL, edit=Edit.HERE, review=review)
+    crack = drawn_crack(site, *drawn_on(site, face.face_id, uv))
     (crack,) = assess(replace(site, cracks=[crack])).cracks
 
     move = onto_map(site.frame, site.crs)
@@ -73,6 +65,15 @@ def trace_drawn(survey: Path, face_id: str, points: str) -> dict[str, Any]:
         "widths": [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)],
         "elevation": shapely.MultiLineString([unrolled(face.face, line) for line in crack.lines]).wkt,
     }
+
+
+def drawn_crack(site: Inspection, face: SurveyedFace, uv: Array) -> Crack:
+    """Returns the crack that runs near the points, with the next ID. If the image shows none, it is the line drawn."""
+    crack = reshaped(Crack("", (), (face.face_id,)), (face.face.to_world(resample(uv, STRETCH_M)),), NO_WIDTHS)
+    if measured := _measured(face, uv, (site.scale_sigma_percent or 0) / 100):
+        crack = crack_of(measured, np.array([face.face_id], object), site.scale_sigma_percent is not None)
+    name, review = next(ids_after(site.last_number)), Review(ReviewState.CONFIRMED)
+    return replace(crack, crack_id=name, origin=Origin.MANUAL, edit=Edit.HERE, review=review)
 
 
 def _measured(face: SurveyedFace, uv: Array, scale_sigma: float) -> MeasuredCrack | None:

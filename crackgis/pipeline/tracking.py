@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import crackgis
 from crackgis.assessment.grading import assess
+from crackgis.assessment.reviewed_changes import with_reviews_of
 from crackgis.errors import InputError, file_errors_explained
 from crackgis.files import PathLike, publish, relative
 from crackgis.garbage import seldom_collected
@@ -49,6 +50,8 @@ def track(surveys: Iterable[PathLike], output: PathLike, *, overwrite: bool = Fa
         refuse_if_open(target)
         with threadpool_limits(1):  # BLAS threads only slow down products with three columns
             history = _chained(paths, target, fingerprint)
+        if target.exists():
+            history = replace(history, changes=with_reviews_of(read_history(target).changes, history.changes))
         with drafts_for(target) as drafts:
             draft = drafts / "growth.gpkg"
             if target.exists():
@@ -70,7 +73,9 @@ def _chained(paths: Sequence[Path], target: Path, fingerprint: str) -> History:
         # Its IDs and dormant cracks may come from a survey that is not among these.
         own = replace(new, cracks=[crack for crack in new.cracks if not crack.dormant])
         lasting = inherit(old, own, registration, own_ids=True)
-        changes = _carried(changes, registration.forward) + [each for each in lasting.changes if not each.withdrawn]
+        changes = _carried(changes, registration.forward) + [
+            each for each in lasting.changes if each.dismissed or not each.withdrawn
+        ]
         surveys.append(_listed(new, target, round(1000 * registration.sigma_m, 1)))
         old = lasting if path == paths[-1] else assess(replace(lasting, changes=()))
     return History(target, old.frame, old.crs, fingerprint, surveys, changes)

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 import shapely
 
+FACE_KINDS = ("deck", "wall", "soffit")
+
 
 class Unit(StrEnum):
     AREA = "m2"

@@ -23,6 +23,14 @@ class ChangeKind(StrEnum):
     STABLE = "stable"
 
 
+class ChangeReview(StrEnum):
+    """What a reviewer has said of a change. One that is dismissed is not reported, though its crack still counts."""
+
+    UNREVIEWED = "unreviewed"
+    ACCEPTED = "accepted"
+    DISMISSED = "dismissed"
+
+
 @dataclass(frozen=True, slots=True)
 class Measures:
     """A crack at one survey. Only the date is known where that survey lacks it."""
@@ -64,7 +72,14 @@ class Change:
     element: str | None = None
     old_picture: bytes | None = None
     new_picture: bytes | None = None
-    withdrawn: bool = False  # the crack has since been rejected or deleted, or lies off the structure
+    withdrawn: bool = False  # it is dismissed, or its crack has been rejected or deleted or lies off the structure
+    review: ChangeReview = ChangeReview.UNREVIEWED
+    reviewer: str | None = None
+    review_date: str | None = None
+
+    @property
+    def dismissed(self) -> bool:
+        return self.review is ChangeReview.DISMISSED
 
     @property
     def gained_m(self) -> float:

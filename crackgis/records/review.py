@@ -9,6 +9,7 @@ from typing import Any
 UserValue = str | int | float | bytes
 Digests = Mapping[str, int]  # of each entry of a review
 
+WIDEST_GAUGED_MM = 500.0
 _OVERRIDE, _COLUMN = "override:", "column:"
 _PLAIN_ENTRIES = ("note", "gauged_width_mm", "reviewer", "review_date")
 

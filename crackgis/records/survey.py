@@ -9,6 +9,7 @@ import shapely
 from affine import Affine
 
 from crackgis.geometry.arrays import Array
+from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import LocalFrame
 from crackgis.records.coverage import Coverage
@@ -27,6 +28,7 @@ class PhotoRow:
     range_m: float | None = None
     gsd_mm: float | None = None
     blur_px: float | None = None
+    camera: Camera | None = None
 
 
 @dataclass(frozen=True)

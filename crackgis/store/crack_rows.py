@@ -29,7 +29,7 @@ from crackgis.records.crack import (
     Standing,
     Widths,
 )
-from crackgis.records.review import NO_REVIEW, Review, ReviewState
+from crackgis.records.review import NO_REVIEW, WIDEST_GAUGED_MM, Review, ReviewState
 from crackgis.records.standard import Standard
 from crackgis.store.geopackage import Columns, GeoPackage, Rows
 from crackgis.store.schema import CRACK_LAYERS, CRACKS, OFF_STRUCTURE, SET_ASIDE, WIDTHS, Layer
@@ -38,7 +38,6 @@ Word = TypeVar("Word", bound=StrEnum)
 
 _PARTS: dict[str, Any] = {"size": Size, "evidence": Evidence, "place": Place, "grade": Grade}
 _SAVED = ("severity", "override", "width_max_mm", "gauged_width_mm")
-_WIDEST_GAUGED_MM = 500.0
 _TYPES = {each.value: each for each in CrackType}
 
 
@@ -208,7 +207,7 @@ def _reviews(rows: Rows, standard: Standard) -> list[Review]:
         if states[i] is ReviewState.UNREVIEWED and not user_values and values.count(None) == len(values):
             reviews.append(NO_REVIEW)
             continue
-        if not 0 <= (gauged_mm or 0) <= _WIDEST_GAUGED_MM:
+        if not 0 <= (gauged_mm or 0) <= WIDEST_GAUGED_MM:
             raise rows.mistake(i, "gauged_width_mm", gauged_mm, "Give its greatest width in millimetres, such as 0.4.")
         try:
             overrides = {str(scale): int(each) for scale, each in dict(json.loads(others or "{}")).items()}

@@ -29,13 +29,14 @@ def defect_columns(defects: Sequence[Defect], standard: Standard) -> Columns:
     }
 
 
-def write_defects(package: GeoPackage, inspection: Inspection, in_place: bool) -> None:
+def write_defects(package: GeoPackage, inspection: Inspection, fids: Sequence[int | None]) -> None:
+    """Writes each defect into the row of its fid, or into a new one."""
     defects, move = inspection.defects, onto_map(inspection.frame, inspection.crs)
     shapes = [shapely.Polygon(move(d.rings[0]), list(map(move, d.rings[1:]))) if d.rings else None for d in defects]
     rows = NewRows(
         fields=defect_columns(defects, inspection.standard),
         shapes=np.array(shapes, object),
-        fids=[defect.fid if in_place else None for defect in defects],
+        fids=fids,
         user_values=[defect.review.user_values for defect in defects],
         user_types=inspection.defect_columns,
     )

@@ -1,5 +1,6 @@
 """One of our GeoPackages during one transaction: which layers are ours, and their rows."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from crackgis.store.tables import crs_of, shape_of, start_geopackage, table_name
 from crackgis.store.values import BadValue, typed
 
 Columns = dict[str, Sequence[Any]]
+Only = tuple[str, Collection[str]] | None  # a field and some of its values, which pick rows; None picks all
 
 
 class Content(Enum):
@@ -169,6 +171,31 @@ class GeoPackage:
             for (value,) in self.database.execute(f"SELECT DISTINCT {name} FROM {layer.name} WHERE {name} NOTNULL")
         ]
 
+    def checksum(self, crack_ids: Collection[str] | None = None) -> int:
+        """Returns a sum over the rows of our layers that, within this process, changes whenever one of them does.
+
+        The file's time would not do, since QGIS changes that when it only opens a layer. With `crack_ids`, the rows
+        of all other cracks are left out.
+        """
+        total = 0
+        for name in self.own_layers:
+            if (shape := shape_of(self.database, name)) is None:
+                continue
+            columns = [f"length({quoted(c)})" if kind == "BLOB" else quoted(c) for c, kind in shape.columns.items()]
+            listed = ", ".join([quoted(shape.fid), *columns, *([quoted(shape.geometry)] if shape.geometry else [])])
+            in_bulk = name == schema.WIDTHS.name  # there are too many to fetch
+            if in_bulk:
+                listed = f"ifnull(sum({quoted(shape.fid)} + CAST(1e6 * ifnull(width_mm, 0) AS INTEGER)), 0)"
+            where = condition(None if crack_ids is None or "crack_id" not in shape.columns else ("crack_id", crack_ids))
+            rows = self.database.execute(f"SELECT {listed} FROM {quoted(name)} WHERE {where[0]}", where[1:])
+            total += hash((name, *shape.columns)) + (rows.fetchone()[0] if in_bulk else sum(map(hash, rows)))
+        return total
+
+    def discard(self) -> None:
+        """Takes back all that this transaction has written, so that the file stays as it was to the byte."""
+        self.database.execute("ROLLBACK")
+        self.database.execute("BEGIN")
+
     def upgrade(self) -> None:
         """Brings our tables to the present format, and gives back any field of ours that has been removed."""
         for layer in self.content.layers:
@@ -191,6 +218,11 @@ class GeoPackage:
             self.database.execute(f"SELECT 1 FROM {quoted(table)} WHERE {test} LIMIT 1").fetchone()
             for table, test in tests
         )
+
+
+def condition(only: Only) -> tuple[str, ...]:
+    """Returns the SQL that picks some rows, followed by its parameters."""
+    return ("1",) if only is None else (f"{only[0]} IN (SELECT value FROM json_each(?))", json.dumps([*only[1]]))
 
 
 def content_of(path: Path) -> Content | None:

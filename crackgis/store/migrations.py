@@ -5,7 +5,7 @@
 | 1 | `cracks`, `widths`, `photos`, `faces`, `coverage` and `survey` |
 | 2 | the review's fields, the bridge, quantities, elevations and growth |
 | 3 | the list of our own layers, defects, what a reviewer removed, and what was last saved of each crack |
-| 4 | the report's particulars, judged states, and the previous survey's quantities |
+| 4 | the report's particulars, judged states, the previous survey's quantities, cameras, and the review of changes |
 
 A field that an older file lacks is read as NULL.
 """
@@ -30,7 +30,7 @@ _FIELDS_SINCE = {
         *("source_digest", "bridge_drift", "previous_date", "last_crack_number", "carried_ids"),
         *("searched_m2", "identity", "appearance", "min_length_px", "carried_defect_ids", "element_number"),
     },
-    4: {"judged_severity"},
+    4: {"judged_severity", "camera", "change_review", "change_reviewer", "change_review_date"},
 }
 
 

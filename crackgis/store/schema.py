@@ -107,7 +107,8 @@ PHOTOS = Layer(
     "photos",
     "POINT",
     dict.fromkeys(("photo", "status", "reason", "pose_source"), TEXT)
-    | dict.fromkeys(("yaw", "pitch", "roll", "range_m", "gsd_mm", "blur_px"), REAL),
+    | dict.fromkeys(("yaw", "pitch", "roll", "range_m", "gsd_mm", "blur_px"), REAL)
+    | {"camera": TEXT},
     key=("photo",),
 )
 FACES = Layer(
@@ -232,6 +233,9 @@ CHANGES = Layer(
         "element": TEXT,
         "old_picture": BLOB,
         "new_picture": BLOB,
+        "change_review": TEXT,
+        "change_reviewer": TEXT,
+        "change_review_date": Kind.TYPED_DATE,
     },
     key=("crack_id", "new_date"),
     optional=True,
@@ -277,11 +281,11 @@ SURVEY_LAYERS = (
     *(DEFECTS, CHANGES, WITHDRAWN_CHANGES, NEW_STRETCHES, UNPLACED_VALUES),
     *(PREVIOUS_QUANTITIES, JUDGED_STATES, PARTICULARS),
 )
-HISTORY_LAYERS = (SURVEYS, CHANGES, NEW_STRETCHES, UNPLACED_VALUES)
+HISTORY_LAYERS = (SURVEYS, CHANGES, WITHDRAWN_CHANGES, NEW_STRETCHES, UNPLACED_VALUES)
 
 # An archive's index.
 _NAMES = {"structure": TEXT, "survey": TEXT}
-BOOKKEEPING = ("as_saved", "other_overrides")  # fields of a crack that mean nothing outside its own file
+BOOKKEEPING = ("as_saved", "other_overrides", "camera")  # fields that mean nothing outside their own file
 INDEX_SURVEYS = Layer(
     "surveys",
     "POLYGON",

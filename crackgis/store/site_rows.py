@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields, replace
 
 import numpy as np
 import pyproj
@@ -11,9 +12,10 @@ from affine import Affine
 
 from crackgis.errors import InputError
 from crackgis.geometry.arrays import Array
+from crackgis.geometry.camera import Camera, Lens
 from crackgis.geometry.face import Face
 from crackgis.geometry.frames import LocalFrame
-from crackgis.records.bridge import Bridge, Element, Unit
+from crackgis.records.bridge import FACE_KINDS, Bridge, Element, Unit
 from crackgis.records.coverage import Coverage
 from crackgis.records.face import SurveyedFace, flattened, lifted
 from crackgis.records.inspection import Inspection
@@ -107,15 +109,20 @@ def photo_columns(photos: Sequence[PhotoRow]) -> Columns:
 
 def write_photos(package: GeoPackage, inspection: Inspection) -> None:
     points = [None if photo.world is None else shapely.Point(photo.world) for photo in inspection.photos]
-    write_layer(package, PHOTOS, NewRows(photo_columns(inspection.photos), _on_map(points, inspection)), inspection.crs)
+    cameras = [photo.camera and _camera_json(photo.camera) for photo in inspection.photos]
+    columns = photo_columns(inspection.photos) | {"camera": cameras}
+    write_layer(package, PHOTOS, NewRows(columns, _on_map(points, inspection)), inspection.crs)
 
 
 def read_photos(package: GeoPackage, frame: LocalFrame, crs: pyproj.CRS) -> list[PhotoRow]:
     rows = package.read(PHOTOS)
-    described = rows.records("photo", "reason", "pose_source", *_PHOTO_NUMBERS)
+    described = rows.records("photo", "reason", "pose_source", "camera", *_PHOTO_NUMBERS)
     return [
-        PhotoRow(name, reason, point if np.isfinite(point).all() else None, source, angles, *numbers)
-        for point, angles, (name, reason, source, *numbers) in zip(
+        replace(
+            PhotoRow(name, reason, point if np.isfinite(point).all() else None, source, angles, *numbers),
+            camera=_camera(text),
+        )
+        for point, angles, (name, reason, source, text, *numbers) in zip(
             rows.points(frame, crs), rows.records(*_ANGLES), described, strict=True
         )
     ]
@@ -142,7 +149,7 @@ def read_bridge(package: GeoPackage, frame: LocalFrame, crs: pyproj.CRS, digest:
         if not name or not shapely.area(outlines[i]) > 0:
             raise rows.mistake(i, "element", name or "", "Give it a name and an outline, or delete it.")
         kinds = tuple(filter(None, (each.strip().lower() for each in (faces or "").split(","))))
-        if not set(kinds) <= {"deck", "wall", "soffit"}:
+        if not set(kinds) <= set(FACE_KINDS):
             raise rows.mistake(i, "face", faces, "Use deck, wall or soffit, or several with commas.")
         elements.append(
             Element(
@@ -158,6 +165,21 @@ def read_bridge(package: GeoPackage, frame: LocalFrame, crs: pyproj.CRS, digest:
     axes = zip(shapely.force_2d(rows.shapes(frame, crs)), rows["start_station_m"], strict=True)
     axis, start_m = next(((line, start_m) for line, start_m in axes if line and line.length), (None, None))
     return Bridge(axis, start_m or 0.0, elements, digest if axis or elements else None)
+
+
+def _camera_json(camera: Camera) -> str:
+    lens = {each.name: np.asarray(getattr(camera.lens, each.name)).item() for each in fields(Lens)}
+    return json.dumps({"lens": lens, "rotation": camera.rotation.tolist(), "centre": camera.centre.tolist()})
+
+
+def _camera(text: str | None) -> Camera | None:
+    """Reads a camera, or None if it is missing or has been changed. Only the choice of photos to show rests on it."""
+    try:
+        given = json.loads(text or "")
+        rotation, centre = np.array(given["rotation"], float).reshape(3, 3), np.array(given["centre"], float).reshape(3)
+        return Camera(Lens(**given["lens"]), rotation, centre)
+    except (ValueError, TypeError, KeyError):
+        return None
 
 
 def _on_map(shapes: Sequence[shapely.Geometry | None], inspection: Inspection) -> Array:

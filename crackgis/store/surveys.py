@@ -24,11 +24,11 @@ from crackgis.store.blobs import to_multilines
 from crackgis.store.change_rows import read_changes, write_changes
 from crackgis.store.crack_rows import aside_columns, crack_columns, layer_of, read_cracks, width_columns
 from crackgis.store.defect_rows import read_defects, write_defects
-from crackgis.store.geopackage import Content, GeoPackage, edited, opened
+from crackgis.store.geopackage import Content, GeoPackage, Only, edited, opened
 from crackgis.store.report_rows import read_judgements, read_particulars, read_previous_quantities, write_report_rows
 from crackgis.store.site_rows import read_bridge, read_faces, read_photos, write_bridge, write_faces, write_photos
 from crackgis.store.styles import survey_styles, write_styles
-from crackgis.store.syncing import NewRows, fits, onto_map, write_heading, write_layer
+from crackgis.store.syncing import NewRows, fids_of, fits, onto_map, write_heading, write_layer
 from crackgis.store.values import typed
 
 _KEEPS_HISTORY_SINCE = 3  # the format
@@ -135,18 +135,11 @@ def read_inspection(package: GeoPackage, pictures: bool = True) -> Inspection:
 def write_inspection(package: GeoPackage, inspection: Inspection, stored: Inspection | None = None) -> None:
     """Writes an assessed survey. Given what is `stored` in this very file, it leaves alone what has not changed."""
     package.upgrade()
-    crs, move = inspection.crs, onto_map(inspection.frame, inspection.crs)
+    crs = inspection.crs
     for layer in schema.CRACK_LAYERS:
         cracks = [crack for crack in inspection.cracks if layer_of(crack) is layer]
-        rows = NewRows(
-            fields=crack_columns(cracks, inspection.standard)
-            | ({} if layer is schema.CRACKS else aside_columns(cracks)),
-            shapes=to_multilines([crack.lines for crack in cracks], move),
-            fids=[c.saved.fid if stored and c.saved and c.saved.layer == layer.name else None for c in cracks],
-            user_values=[crack.review.user_values for crack in cracks],
-            user_types=inspection.user_columns,
-        )
-        write_layer(package, layer, rows, crs)
+        fids = [c.saved.fid if stored and c.saved and c.saved.layer == layer.name else None for c in cracks]
+        _write_cracks(package, inspection, layer, cracks, fids)
     _write_widths(package, inspection, stored)
     if stored is None:
         write_photos(package, inspection)
@@ -154,11 +147,41 @@ def write_inspection(package: GeoPackage, inspection: Inspection, stored: Inspec
     write_report_rows(package, inspection)
     _write_elevations(package, inspection)
     write_bridge(package, inspection)
-    write_defects(package, inspection, in_place=stored is not None)
+    write_defects(package, inspection, [defect.fid if stored else None for defect in inspection.defects])
     write_changes(package, inspection.changes, inspection.frame, crs)
     write_heading(package, {name: [value] for name, value in _survey_fields(inspection).items()}, crs)
     _add_view(package)
     write_styles(package, survey_styles(inspection.standard))
+
+
+def write_revision(package: GeoPackage, inspection: Inspection, earlier: Inspection) -> None:
+    """Takes a file that holds `earlier` to a revision of it, by writing only the records that are other objects."""
+    crs, names = inspection.crs, differing_ids(earlier.cracks, inspection.cracks)
+    own_before = set(package.own_layers)
+    revised = replace(inspection, cracks=[crack for crack in inspection.cracks if crack.crack_id in names])
+    for layer in schema.CRACK_LAYERS:
+        cracks = [crack for crack in revised.cracks if layer_of(crack) is layer]
+        fids = fids_of(package, layer, [crack.crack_id for crack in cracks])
+        _write_cracks(package, inspection, layer, cracks, fids, ("crack_id", names))
+    _write_widths(package, inspection, earlier)
+    _write_elevations(package, revised, ("crack_id", names))
+    write_report_rows(package, inspection)
+    if inspection.bridge is not earlier.bridge:
+        write_bridge(package, inspection)
+    if {*inspection.defects} != {*earlier.defects}:
+        write_defects(package, inspection, fids_of(package, schema.DEFECTS, [d.defect_id for d in inspection.defects]))
+    names = differing_ids(earlier.changes, inspection.changes)
+    changes = [change for change in inspection.changes if change.crack_id in names]
+    write_changes(package, changes, inspection.frame, crs, ("crack_id", names))
+    write_heading(package, {name: [value] for name, value in _survey_fields(inspection).items()}, crs)
+    _add_view(package)
+    if package.own_layers != own_before:
+        write_styles(package, survey_styles(inspection.standard))
+
+
+def differing_ids(first: Sequence[Crack | Change], second: Sequence[Crack | Change]) -> set[str]:
+    """Returns the IDs of the records that only one of two lists has."""
+    return {record.crack_id for record in {*first} ^ {*second}}
 
 
 def relink(path: Path, photo_folder: str | None, image: str | None) -> None:
@@ -228,6 +251,24 @@ def _survey_fields(inspection: Inspection) -> dict[str, Any]:
     }
 
 
+def _write_cracks(
+    package: GeoPackage,
+    inspection: Inspection,
+    layer: schema.Layer,
+    cracks: Sequence[Crack],
+    fids: Sequence[int | None],
+    only: Only = None,
+) -> None:
+    rows = NewRows(
+        fields=crack_columns(cracks, inspection.standard) | ({} if layer is schema.CRACKS else aside_columns(cracks)),
+        shapes=to_multilines([crack.lines for crack in cracks], onto_map(inspection.frame, inspection.crs)),
+        fids=fids,
+        user_values=[crack.review.user_values for crack in cracks],
+        user_types=inspection.user_columns,
+    )
+    write_layer(package, layer, rows, inspection.crs, only)
+
+
 def _write_widths(package: GeoPackage, inspection: Inspection, stored: Inspection | None) -> None:
     """Width points are most of the rows, and few of them change with a review."""
     cracks, changed = [crack for crack in inspection.cracks if crack.standing is Standing.CURRENT], None
@@ -248,7 +289,7 @@ def _write_widths(package: GeoPackage, inspection: Inspection, stored: Inspectio
     package.database.execute("CREATE INDEX IF NOT EXISTS widths_by_crack ON widths (crack_id)")
 
 
-def _write_elevations(package: GeoPackage, inspection: Inspection) -> None:
+def _write_elevations(package: GeoPackage, inspection: Inspection, only: Only = None) -> None:
     """Writes the cracks of the faces whose images are elevations, and not maps, in those faces' own metres."""
     in_plan = {face.face_id for face in inspection.faces if face.face.drawn_in_plan}
     cracks = [c for c in inspection.cracks if c.standing is Standing.CURRENT and not in_plan.issuperset(c.face_ids)]
@@ -262,7 +303,7 @@ def _write_elevations(package: GeoPackage, inspection: Inspection) -> None:
         "face_id": [each[0] for each in drawn]
     }
     shapes = to_multilines([lines for *_, lines in drawn], onto_map(None, SITE_GRID))
-    write_layer(package, schema.ELEVATIONS, NewRows(columns, shapes), SITE_GRID)
+    write_layer(package, schema.ELEVATIONS, NewRows(columns, shapes), SITE_GRID, only)
 
 
 def _add_view(package: GeoPackage) -> None:

@@ -3,7 +3,6 @@
 Rows are changed where they stand. So each keeps its fid, and a GIS that has the file open can go on editing it.
 """
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,8 +18,8 @@ from crackgis.geometry.arrays import Array
 from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.store.blobs import to_blobs
 from crackgis.store.database import quoted
-from crackgis.store.geopackage import Columns, Content, GeoPackage, Rows
-from crackgis.store.schema import FORMAT_VERSION, UNPLACED_VALUES, Layer
+from crackgis.store.geopackage import Columns, Content, GeoPackage, Only, Rows, condition
+from crackgis.store.schema import FORMAT_VERSION, UNPLACED_VALUES, WITHDRAWN_CHANGES, Layer
 from crackgis.store.tables import FID, GEOMETRY, Shape, create_table, drop_table, record_change, shape_of, srs_id_of
 from crackgis.store.values import stored
 
@@ -52,9 +51,7 @@ def onto_map(frame: LocalFrame | None, crs: pyproj.CRS) -> Callable[[Array], Arr
     return move
 
 
-def write_layer(
-    package: GeoPackage, layer: Layer, new: NewRows, crs: pyproj.CRS, only: tuple[str, Collection[str]] | None = None
-) -> None:
+def write_layer(package: GeoPackage, layer: Layer, new: NewRows, crs: pyproj.CRS, only: Only = None) -> None:
     """Replaces a layer's rows, or `only` those that have one of some values in a field."""
     database, shape = package.database, shape_of(package.database, layer.name)
     if shape and layer.name not in package.own_layers:
@@ -63,12 +60,13 @@ def write_layer(
                 f"{package.path} has a layer of yours called '{layer.name}', a name that crackgis uses. Rename it."
             )
         return
+    if only is not None and not len(new) and not (shape and only[1]):
+        return
     srs_id = srs_id_of(database, crs) if layer.geometry else None
-    where = ("1",) if only is None else (f"{only[0]} IN (SELECT value FROM json_each(?))", json.dumps([*only[1]]))
     theirs = {name: kind for name, kind in (shape.columns if shape else {}).items() if not _is_field(layer, name)}
     # Rows that are known only by their place, and hold nothing of the user's, are quicker replaced than compared.
     afresh = only is None and not (layer.key or theirs or layer.geometry is None)
-    old = Rows("") if afresh else package.read(layer, where=where, raw=True)
+    old = Rows("") if afresh else package.read(layer, where=condition(only), raw=True)
     columns = {name: stored(new.fields.get(name, [None] * len(new)), kind) for name, kind in layer.fields.items()}
     if new.shapes is not None and srs_id is not None:
         columns[GEOMETRY] = to_blobs(new.shapes, srs_id)
@@ -76,7 +74,7 @@ def write_layer(
     theirs |= {name: kind for name, kind in new.user_types.items() if name.lower() not in map(str.lower, theirs)}
     columns |= _user_columns(package, layer, old, new, columns, partners, theirs)
 
-    optional = layer.optional and (package.content is Content.SURVEY or layer is UNPLACED_VALUES)
+    optional = layer.optional and (package.content is Content.SURVEY or layer in (UNPLACED_VALUES, WITHDRAWN_CHANGES))
     needless = optional and not len(new) and only is None and (not theirs or new.fids is not None)
     if shape and (
         needless or afresh or (only is None and not _fits(shape, layer, srs_id)) or _lacks_required(shape, columns)
@@ -96,6 +94,16 @@ def write_layer(
         record_change(
             database, layer.name, shapely.total_bounds(new.shapes).tolist() if solid else None, only is not None
         )
+
+
+def fids_of(package: GeoPackage, layer: Layer, names: Sequence[str]) -> list[int | None]:
+    """Returns the fid of a row whose key is each name, or None. No row is given twice."""
+    (key,) = layer.key
+    rows = package.read(layer, layer.fields.keys() - {key}, condition((key, names))) if names else Rows("")
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for name, fid in zip(rows[key], rows.fids, strict=True):
+        waiting[name].append(fid)
+    return [waiting[name].popleft() if waiting[name] else None for name in names]
 
 
 def write_heading(package: GeoPackage, fields: Columns, crs: pyproj.CRS) -> None:

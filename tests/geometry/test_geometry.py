@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from crackgis.geometry.camera import Camera, Lens, gimbal_from_rotation, rotation_from_gimbal
 from crackgis.geometry.frames import WGS84, LocalFrame
+from crackgis.geometry.samples import sample
 
 DISTORTION = (-0.27, 0.11, 0.001, -0.0005, -0.03)
 LENS = Lens(5472, 3648, 3650, 3640, 2730, 1830, *DISTORTION)
@@ -41,3 +42,10 @@ def test_the_local_frame_keeps_ground_distance(seed):
     end = pyproj.Geod(ellps="WGS84").fwd(*start, rng.uniform(0, 360), 300)[:2]
     world = LocalFrame.around(start, WGS84).from_map(np.array([start, end]), WGS84)
     assert np.linalg.norm(world[1] - world[0]) == pytest.approx(300, abs=1e-4)
+
+
+def test_a_line_of_whole_steps_has_as_many_samples_among_others_as_alone():
+    line = np.array([(8.0, 1, 0), (8, 3, 0)])
+    others = [(np.array([(0, 0, 0), (length_m, 0, 0)]),) for length_m in np.random.default_rng(0).uniform(0.1, 9, 50)]
+    samples = sample([bundle for other in others for bundle in (other, (line,))], 0.025)
+    assert set(np.bincount(samples.crack)[1::2]) == {80}

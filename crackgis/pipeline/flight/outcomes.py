@@ -29,7 +29,7 @@ def photo_rows(inputs: SurveyInputs, oriented: Orientation, blurs_px: Mapping[in
             local = (ties.points[ties.point[ties_by_photo[i]]] - camera.centre) @ camera.rotation.T
             range_m = np.median(local[np.argsort(norm(local[:, :2]) / local[:, 2])[:5], 2])
             gsd_mm = 1000 * float(range_m) / camera.lens.fx
-        measures = (float(range_m) if gsd_mm else None), gsd_mm, blurs_px.get(i)
+        measures = (float(range_m) if gsd_mm else None), gsd_mm, blurs_px.get(i), camera
         rows.append(
             PhotoRow(name, None, camera.centre, placed.source, gimbal_from_rotation(camera.rotation), *measures)
         )

@@ -1,0 +1,1 @@
+"""`edit`: keeps a survey loaded, so that each edit in the plugin is graded and saved at once."""
