@@ -52,6 +52,15 @@ class Comparison:
     openings: Openings
 
 
+@dataclass(frozen=True)
+class _OneSided:
+    """What one survey alone has of a crack."""
+
+    absent_m: float = 0.0  # where the other could have seen it, and did not
+    absent_lines: Lines = ()
+    untold_m: float = 0.0  # where the other could have seen it, but its picture cannot tell
+
+
 def comparison(old: Inspection, new: Inspection, registration: Registration, before: Side, after: Side) -> Comparison:
     """Works out at once, for all the groups, whatever needs no picture."""
     lengths_m, alone_m = [], []
@@ -99,8 +108,8 @@ def change_of(surveys: Comparison, group: int) -> Change:
         return change
     years = (surveys.new.date - old_date).days / _DAYS_A_YEAR if surveys.new.date and old_date else 0.0
     (length, stretch), width = _length_difference(surveys, group), _width_difference(surveys, group)
-    unchanged = ChangeKind.NOT_OBSERVED if width is None else ChangeKind.STABLE
-    width = width or Difference()
+    unchanged = ChangeKind.NOT_OBSERVED if length is None or width is None else ChangeKind.STABLE
+    length, width = length or Difference(), width or Difference()
     return replace(
         change,
         kind=ChangeKind.GROWN if length.detected or width.detected else unchanged,
@@ -159,31 +168,37 @@ def _plainly_one_sided(surveys: Comparison, group: int, is_new: bool) -> bool:
     # No model found a drawn crack in its own survey either, and a dormant one has no picture in the last.
     if main.origin is Origin.MANUAL or main.dormant or not _registered(surveys, main, is_new):
         return False
-    return _absent(surveys, group, is_new, whole=True)[0] >= _OBSERVED * surveys.lengths_m[is_new][group] > 0
+    return _absent(surveys, group, is_new, whole=True).absent_m >= _OBSERVED * surveys.lengths_m[is_new][group] > 0
 
 
-def _length_difference(surveys: Comparison, group: int) -> tuple[Difference, Lines]:
-    """Returns the change of length over what both surveys could see, and the new stretch if it is longer."""
+def _length_difference(surveys: Comparison, group: int) -> tuple[Difference | None, Lines]:
+    """Returns the change of length over what both surveys could see, and the new stretch if it is longer.
+
+    The change is None if the crack reads longer, and the earlier pictures cannot say whether it is.
+    """
     level_m, (lost_alone_m, gained_alone_m) = float(surveys.length_levels_m[group]), (a[group] for a in surveys.alone_m)
     # The registration has measured how the two surveys' scales differ, so that is no change.
     amount_m = float(surveys.lengths_m[1][group] - surveys.registration.scale * surveys.lengths_m[0][group])
     if max(lost_alone_m, gained_alone_m) <= _WORTH_A_LOOK * level_m:
         # A line that is only more ragged, or has a spur or two, is longer without reaching anywhere new.
         return Difference(amount_m if amount_m <= level_m else float(gained_alone_m - lost_alone_m), level_m), ()
-    (gained_m, stretch), (lost_m, _) = (_absent(surveys, group, is_new, whole=False) for is_new in (True, False))
+    gained, lost = (_absent(surveys, group, is_new, whole=False) for is_new in (True, False))
+    gained_m, lost_m = gained.absent_m, lost.absent_m
     if gained_alone_m - gained_m > 2 * STEP_M or lost_alone_m - lost_m > 2 * STEP_M:  # some could not be judged
         amount_m = gained_m - lost_m
     if amount_m > level_m and gained_m > level_m / 2:
-        return Difference(amount_m, level_m), stretch
+        return Difference(amount_m, level_m), gained.absent_lines
+    if gained_m + gained.untold_m - lost_m > level_m:
+        return None, ()
     return Difference(min(amount_m, gained_m), level_m), ()
 
 
-def _absent(surveys: Comparison, group: int, is_new: bool, whole: bool) -> tuple[float, Lines]:
-    """Returns the length and the lines of what one survey alone has, where the other could have seen it and did not."""
+def _absent(surveys: Comparison, group: int, is_new: bool, whole: bool) -> _OneSided:
+    """Looks in the other survey for what one alone has."""
     side, other = (surveys.after, surveys.old_pictures) if is_new else (surveys.before, surveys.new_pictures)
     rows, cracks = side.rows(group), side.of(group)
     if not (lacking := ~side.shared[rows]).any():
-        return 0.0, ()
+        return _OneSided()
     coarse = sample([crack.lines for crack in cracks], STEP_M)
     widths_mm = local_widths_mm(cracks, coarse.points, coarse.crack)
     widths_mm = np.where(
@@ -197,19 +212,20 @@ def _absent(surveys: Comparison, group: int, is_new: bool, whole: bool) -> tuple
     long_enough = not whole or surveys.lengths_m[is_new][group] >= shortest_px * _pixel_size_m(other, coarse.points)
     lacking &= (visible_mm <= widths_mm) & long_enough
     if not lacking.any():
-        return 0.0, ()
+        return _OneSided()
 
     lines = tuple(line for crack in cracks for line in crack.lines)
     fine = sample([lines], _FINE_STEP_M)
     nearest = KDTree(coarse.points).query(fine.points)[1]
+    untold = np.zeros_like(lacking)
     piece = np.zeros(len(coarse), int) if whole else coarse.runs(lacking)
     for number in np.unique(piece[lacking]):
         part = lacking & (piece == number)
-        if part.sum() < 2 or not _absent_from_picture(
-            surveys, fine[part[nearest]], float(widths_mm[part].mean()), is_new
-        ):
-            lacking &= ~part
-    return float(coarse.length_m[lacking].sum()), cut(lines, fine, lacking[nearest]).get(1, ())
+        width_mm = float(widths_mm[part].mean())
+        absent = _absent_from_picture(surveys, fine[part[nearest]], width_mm, is_new) if part.sum() > 1 else None
+        lacking[part], untold[part] = bool(absent), absent is None
+    absent_m, untold_m = (float(coarse.length_m[flags].sum()) for flags in (lacking, untold))
+    return _OneSided(absent_m, cut(lines, fine, lacking[nearest]).get(1, ()), untold_m)
 
 
 def _pixel_size_m(pictures: Pictures, points: Array) -> float:
@@ -220,13 +236,13 @@ def _pixel_size_m(pictures: Pictures, points: Array) -> float:
     return float(np.average(searched[:, 1], weights=searched[:, 0] + 1e-12)) / 1000
 
 
-def _absent_from_picture(surveys: Comparison, stretch: Samples, width_mm: float, is_new: bool) -> bool:
-    """A crack that one model missed is still in that survey's picture. Where the pictures cannot tell, it may be."""
+def _absent_from_picture(surveys: Comparison, stretch: Samples, width_mm: float, is_new: bool) -> bool | None:
+    """A crack that one model missed is still in that survey's picture. Returns None where the pictures cannot tell."""
     darkness = compare_darkness(surveys.old_pictures, surveys.new_pictures, stretch, width_mm, not is_new)
     if darkness is None:
-        return False
+        return None
     here_mm, there_mm = (darkness.new_mm, darkness.most_old_mm) if is_new else (darkness.least_old_mm, darkness.new_mm)
-    return here_mm > _PLAIN_SIGMAS * darkness.noise_mm and there_mm < _ABSENT * here_mm
+    return there_mm < _ABSENT * here_mm if here_mm > _PLAIN_SIGMAS * darkness.noise_mm else None
 
 
 def _width_difference(surveys: Comparison, group: int) -> Difference | None:

@@ -19,7 +19,7 @@ from crackgis.geometry.frames import WGS84
 from crackgis.geometry.grids import apply_affine
 from crackgis.orientation.matching import levelled, likely_pairs, root_sift
 from crackgis.orthophoto.crops import pixel_size_m
-from crackgis.records.face import SurveyedFace
+from crackgis.records.face import SurveyedFace, face_under
 from crackgis.records.inspection import Inspection
 
 _SAME_PLACE_M = 300.0  # between datums
@@ -40,6 +40,8 @@ _RATIO_TEST = 0.85
 _SLACK_PX, _BEND = 5, 0.003  # how far a match may miss one similarity: in pixels, and as a share of the face's size
 _LEFT_OVER_PX = 4  # and how far it may miss once the bend is taken out
 _MOST_RESCALING = 4 / 3
+_NARROW_M = 0.35  # the mean width of a face that has too little inside its rim to be matched
+_HELD_WITHIN_M, _HELD_SHARE = 0.6, 0.5
 _UNREGISTERED_SIGMA_M = 0.005
 
 
@@ -58,6 +60,10 @@ class Warp:
         nearest = self._tree.query(points[fresh])[1]
         return points @ self.linear + self.shift + self.residuals[nearest][np.cumsum(fresh) - 1]
 
+    def reach_m(self, points: Array) -> Array:
+        """Returns how far each point is from the nearest matched spot."""
+        return self._tree.query(points)[0]
+
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.spots)
@@ -69,7 +75,7 @@ class Registration:
     backward: Warp
     scale: float  # new over old
     sigma_m: float
-    old_faces: frozenset[str]  # the IDs of those whose own texture was matched
+    old_faces: frozenset[str]  # the IDs of those whose own texture was matched, or which their neighbours place
     new_faces: frozenset[str]
 
 
@@ -119,7 +125,24 @@ def register(old: Inspection, new: Inspection) -> Registration:
     forward, backward = _warp(main, pairs), _warp(main[:, ::-1], pairs[:, ::-1])
     sigma_m = float(np.median(norm(forward(pairs[:, 0]) - pairs[:, 1]))) / _MEDIAN_IN_SIGMAS
     scale = float(np.cbrt(np.linalg.det(forward.linear)))
+    old_faces |= _held_by_neighbours(old, new, forward)
+    new_faces |= _held_by_neighbours(new, old, backward)
     return Registration(forward, backward, scale, sigma_m, frozenset(old_faces), frozenset(new_faces))
+
+
+def _held_by_neighbours(ours: Inspection, theirs: Inspection, warp: Warp) -> set[str]:
+    """Returns the faces that are too narrow to match, such as kerbs and flanges, but which the faces beside them place.
+
+    Such a face lies near matched spots, and lands on the other survey's surface.
+    """
+    held = set()
+    for face in ours.faces:
+        length_m = float(norm(np.ptp(face.bounds_uv, axis=0)))
+        if face.area_m2 < _NARROW_M * length_m and len(spots := face.spread[:200]):
+            near = warp.reach_m(spots) < _HELD_WITHIN_M
+            if near.mean() > _HELD_SHARE and (face_under(theirs.faces, warp(spots[near])) >= 0).mean() > _HELD_SHARE:
+                held.add(face.face_id)
+    return held
 
 
 def by_coordinates(old: Inspection, new: Inspection) -> Registration:

@@ -12,7 +12,7 @@ CHANGE_WORDS = {
     ChangeKind.NEW: "absent before, though it could have been seen",
     ChangeKind.NOT_FOUND: "looked for, and gone",
     ChangeKind.FIRST_SEEN: "the earlier survey could not have seen it, or missed it",
-    ChangeKind.NOT_OBSERVED: "the later survey could not have seen it, or missed it",
+    ChangeKind.NOT_OBSERVED: "not seen now, or not well enough to compare",
     ChangeKind.STABLE: "no change that can be detected",
 }
 

@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 from datetime import datetime
+from unittest import mock
 
 import fiona
 import numpy as np
@@ -10,7 +11,8 @@ import crackgis
 from crackgis.simulation.ageing import aged, score_growth
 from crackgis.simulation.flight import write_flight
 from crackgis.simulation.scene import Cracking, Optics
-from tests.drawn_survey import crack, survey
+from tests import drawn_survey
+from tests.drawn_survey import FACES, crack, survey
 from tests.helpers import SMALL_FLIGHT, layer, sql
 from tests.real_growth import changes_between, mapped
 
@@ -205,6 +207,20 @@ def test_a_crack_that_opens_in_one_place_has_grown(tmp_path):
 def test_a_width_that_reads_greater_is_no_growth_unless_the_picture_is_darker(tmp_path):
     rows = tracked(tmp_path, ([across(1)], {}), ([across(1, width_mm=3)], {"pictured": [across(1)]}))
     assert list(rows.change) == ["stable"] and abs(rows.width_change_mm.item()) < 0.1
+
+
+def test_a_longer_line_that_neither_picture_shows_is_not_called_stable(tmp_path):
+    rows = tracked(tmp_path, ([across(1)], {}), ([across(1, 1, 3)], {"pictured": [across(1)]}))
+    assert list(rows.change) == ["not_observed"] and rows.length_change_m.isna().all()
+
+
+def test_a_crack_on_a_narrow_face_is_compared(tmp_path):
+    def on_kerb(to_m):
+        return [crack([(2, 0.12), (to_m, 0.12)], face=1, width_mm=3)], {"sizes_m": ((10, 4), (10, 0.24))}
+
+    with mock.patch.object(drawn_survey, "FACES", (FACES[0], replace(FACES[1], origin=np.array([0, 0, 99.76])))):
+        rows = tracked(tmp_path, on_kerb(3), on_kerb(3.6))
+    assert list(rows.change) == ["grown"] and rows.length_change_m.item() == pytest.approx(0.6, abs=0.02)
 
 
 def test_a_face_that_did_not_register_is_not_compared(tmp_path):

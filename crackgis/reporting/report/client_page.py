@@ -124,7 +124,7 @@ def _changed(subject: Subject, changes: Sequence[Change]) -> Iterator[Text]:
     ]:
         yield f"Grown into a worse state: {listed([shortened(name, _NAME_CHARACTERS) for name in worse])}."
     others = {
-        "unchanged": counts[ChangeKind.STABLE],
+        "with no change that could be detected": counts[ChangeKind.STABLE],
         "no longer found": counts[ChangeKind.NOT_FOUND],
         "not seen well enough in both surveys to compare": counts[ChangeKind.FIRST_SEEN]
         + counts[ChangeKind.NOT_OBSERVED],
