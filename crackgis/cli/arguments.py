@@ -102,6 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("demo", "Simulate a flight round a girder bridge and map it.").add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="the folder to use (default: demo)")
+    add("--next-year", action="store_true", help="write the photos of the same bridge a year later, and map nothing")
 
     add = command("self-test", "Map a tiny simulated flight, to show that this installation works.").add_argument
     add("--device", default="auto", help=_DEVICE_HELP)

@@ -1,7 +1,7 @@
 """What each command does and prints."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -149,15 +149,21 @@ def run_export(**options: Any) -> None:
     print(f"Wrote {export(**options)}.")
 
 
-def run_demo(output: Path) -> None:
-    """Simulates a flight, maps it, and prints the truth after the summary."""
+def run_demo(output: Path, next_year: bool) -> None:
+    """Simulates a flight, maps it, and prints the truth. With `next_year` it only simulates a later flight."""
     from crackgis.simulation.girder_bridge import DEMO_BRIDGE, write_girder_bridge
+    from crackgis.simulation.girder_elements import write_bridge_file
 
-    photos = output / "simulated-photos"  # not a name under which real photos would be lying
+    later = replace(DEMO_BRIDGE, aged=True, date=DEMO_BRIDGE.date.replace(year=DEMO_BRIDGE.date.year + 1))
+    photos = output / ("simulated-photos" + "-next-year" * next_year)  # no real photos would lie under that name
     print("This is a SIMULATED flight round a simulated bridge. None of it is a real structure.", flush=True)
     with reporter("bar") as report:
-        truth = write_girder_bridge(photos, DEMO_BRIDGE, partial(report, "Simulating photos"))
-    run_map([photos], output / "demo.gpkg", "bar", overwrite=True)
+        truth = write_girder_bridge(photos, later if next_year else DEMO_BRIDGE, partial(report, "Simulating photos"))
+    if next_year:
+        print(as_text(f"Wrote {photos}. Map it with --previous {output / 'demo.gpkg'}."))
+    else:
+        write_bridge_file(output / "simulated-elements.geojson", DEMO_BRIDGE)
+        run_map([photos], output / "demo.gpkg", "bar", overwrite=True)
     print(f"\nThe simulation drew {len(truth.cracks)} cracks, {truth.length_m:.2f} m in all.")
 
 

@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from crackgis.geometry.arrays import Array
@@ -33,6 +35,7 @@ DEMO_BRIDGE = GirderBridge(girders=2, length_m=1.4)  # small enough to simulate 
 
 _AUTO_EXPOSURE = 0.7  # the share of a change in the light, in stops, that the camera makes up for
 _MOST_THREADS = 4
+_WIDER_EVERY, _WIDER, _NEW_CRACKS, _NEW_CLEAR_M = 8, 2.0, 3, 0.15  # how an aged bridge differs
 _Result = TypeVar("_Result")
 
 
@@ -58,7 +61,8 @@ class SimulatedBridge:
             for index, cells in shown.items():
                 self._tallies[index].add(*cells)
         painted = {i: finish.painted_uv for i, finish in enumerate(self.finishes) if finish.painted_uv is not None}
-        self._cracks = lay_cracks(rng, bridge.cracking, bridge.gsd_mm / 1000, self.surfaces, self._tallies, painted)
+        lay = partial(lay_cracks, rng, bridge.cracking, bridge.gsd_mm / 1000, self.surfaces, self._tallies, painted)
+        self._cracks = _aged(lay(), lay()) if bridge.aged else lay()
         self._marks: dict[int, list[Mark]] = {}
         for crack in self._cracks:
             for index, mark in crack.marks().items():
@@ -117,11 +121,24 @@ def write_girder_bridge(
 ) -> Truth:
     """Saves the flight's photos. The same bridge gives the same photos on any number of cores."""
     simulated = SimulatedBridge(bridge)
-    card, count = Card(folder, bridge, np.random.default_rng(bridge.seed + 1)), len(simulated.cameras)
+    card, count = Card(folder, bridge, np.random.default_rng(bridge.seed + 1 + bridge.aged)), len(simulated.cameras)
     for number, (light, tint, range_m) in enumerate(_in_order(simulated.photograph, count)):
         card.save(simulated.world_camera(number), light, range_m, tint=tint)
         progress(number + 1, count)
     return simulated.truth(card)
+
+
+def _aged(cracks: list[LaidCrack], others: list[LaidCrack]) -> list[LaidCrack]:
+    """Returns the cracks with some made wider, and with the first few others that lie clear of them."""
+    taken = KDTree(np.concatenate([np.empty((0, 3)), *(line for crack in cracks for line in crack.lines)]))
+    clear = [crack for crack in others if taken.query(np.concatenate(crack.lines))[0].min() > _NEW_CLEAR_M]
+    widened = [
+        crack
+        if n % _WIDER_EVERY
+        else replace(crack, ribbons=[replace(r, width=_WIDER * r.width) for r in crack.ribbons])
+        for n, crack in enumerate(cracks)
+    ]
+    return widened + clear[:_NEW_CRACKS]
 
 
 def _in_order(work: Callable[[int], _Result], count: int) -> Iterator[_Result]:

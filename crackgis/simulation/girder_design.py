@@ -43,6 +43,7 @@ class GirderBridge(Drone):
     column_radius_m: float = 0.35
     vehicle: bool = False  # parked with its bonnet in the last photos of the deck
     trees: bool = True
+    aged: bool = False  # some cracks are wider than they would otherwise be, and a few are new
 
     def __post_init__(self) -> None:
         if self.girders < 2 or self.girder_spacing_m < 1 or self.girder_depth_m < 0.8 or self.overhang_m < 0.55:

@@ -60,14 +60,16 @@ def _condition(subject: Subject) -> Iterator[Block]:
     severities = [crack.grade.severity for crack in cracks] + list(map(subject.severity_of, defects))
     worst = max((severity for severity in severities if severity is not None), default=None)
     widest_mm = max((crack.grade.width_graded_mm or 0 for crack in cracks), default=0)
+    defects_m2 = sum(defect.area_m2 or 0 for defect in defects)
     yield Tiles(
         [
             ("–" if worst is None else subject.grade(worst).text, "the worst state found"),
             (counted(len(cracks), "crack"), f"{figures.of(total_length_m(cracks), 'm')} in all"),
             (figures.of(widest_mm, "mm") if widest_mm else "–", "the widest crack"),
             (
-                counted(len(defects), "defect"),
-                f"of other kinds, {figures.of(sum(defect.area_m2 or 0 for defect in defects), 'm2')}",
+                (counted(len(defects), "defect"), f"of other kinds, {figures.of(defects_m2, 'm2')}")
+                if defects
+                else ("–", "no other defect was recorded")
             ),
         ]
     )

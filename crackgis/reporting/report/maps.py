@@ -29,7 +29,7 @@ _HALF_MM = TEXT_WIDTH_MM / 2 - 2
 _GUIDES_APART_MM = 9.0
 _PIXELS_A_MM = 6
 _HATCH_MM = 1.3
-_MOST_LABELS, _LABEL_CHARACTERS = 150, 14
+_MOST_LABELS, _LABEL_CHARACTERS = 60, 14
 _AXIS_COLOUR, _GUIDE_COLOUR = (20, 40, 130), (140, 148, 156)
 
 
@@ -154,6 +154,8 @@ class _Map:
             if place is not None:
                 if place.leader is not None:
                     self.figure.lines([np.array([place.anchor, place.leader])], INK, 0.12)
+                if len(drawn) > _MOST_LABELS:  # among so many, being beside a line does not say which is meant
+                    self.figure.lines([place.anchor[None]], INK, 0.7)
                 self.figure.text(text, place.corner + np.array(text_size_mm(text)) / 2, "middle", on_white=True)
 
     def _draw_scale_bar(self) -> None:
