@@ -18,6 +18,8 @@ from crackgis.reporting.report.logo import logo_picture
 from crackgis.store.geopackage import Content, edited
 from crackgis.store.surveys import read_inspection, write_inspection
 
+_TEXTS = ("structure_name", "structure_number", "client", "inspector", "weather", "findings", "recommendations")
+ENTRIES = (*_TEXTS, "temperature", "logo")
 _AIR_TEMPERATURES_C = -60, 60
 _MOST_CHARACTERS = 100_000  # of any one text
 
@@ -42,22 +44,27 @@ def describe(
     `temperature` is in degrees Celsius, or text such as "68F". `judge` gives each element's unassessed part a state,
     such as {"Deck": "CS1: sounded by hand"}.
     """
-    path = Path(survey).resolve()
-    texts = {"structure_name": structure_name, "structure_number": structure_number, "client": client}
-    texts |= {"inspector": inspector, "weather": weather, "findings": findings, "recommendations": recommendations}
-    given: dict[str, Any] = {name: _text(name, text) for name, text in texts.items() if text is not None}
-    if temperature is not None:
-        given["temperature_c"] = _celsius(temperature) if str(temperature).strip() else None
-    if logo is not None:
-        with file_errors_explained(Path(logo)):
-            given["logo"] = logo_picture(Path(logo).read_bytes(), f"--logo {logo}").content if logo else None
+    path, texts = Path(survey).resolve(), (structure_name, structure_number, client, inspector, weather)
+    given = dict(zip(ENTRIES, (*texts, findings, recommendations, temperature, logo), strict=True))
     with file_errors_explained(path), held(path), edited(path, Content.SURVEY) as package:
         stored = read_inspection(package)
-        particulars = Particulars(**vars(stored.particulars) | given)
-        inspection = replace(stored, particulars=particulars, judgements=_judged(stored, judge or {}))
-        if given or judge:
+        inspection = described(stored, {name: value for name, value in given.items() if value is not None}, judge or {})
+        if (inspection.particulars, inspection.judgements) != (stored.particulars, stored.judgements):
             write_inspection(package, assess(apply_edits(inspection)), stored)
-    return particulars
+    return inspection.particulars
+
+
+def described(inspection: Inspection, given: Mapping[str, Any], judge: Mapping[str, str | int]) -> Inspection:
+    """Returns the inspection with some of its `ENTRIES` as they were typed, and with states for some elements."""
+    values: dict[str, Any] = {name: _text(name, text) for name, text in given.items() if name in _TEXTS}
+    if "temperature" in given:
+        values["temperature_c"] = _celsius(given["temperature"]) if str(given["temperature"]).strip() else None
+    if "logo" in given:
+        with file_errors_explained(path := Path(given["logo"])):
+            values["logo"] = logo_picture(path.read_bytes(), f"--logo {path}").content if given["logo"] else None
+    return replace(
+        inspection, particulars=replace(inspection.particulars, **values), judgements=_judged(inspection, judge)
+    )
 
 
 def _text(name: str, text: str) -> str | None:

@@ -14,10 +14,12 @@ from crackgis.records.inspection import Inspection
 
 
 def overview(inspection: Inspection) -> dict[str, Any]:
-    """Returns what any edit may change: the quantities and the defects."""
+    """Returns what any edit may change: the quantities, the defects and what the report says."""
     return {
         "quantities": [asdict(row) for row in inspection.quantities],
         "defects": [_defect(defect, inspection) for defect in inspection.defects],
+        "particulars": vars(inspection.particulars) | {"logo": bool(inspection.particulars.logo)},
+        "reasons": {each.element: each.reason for each in inspection.judgements},
         "off_structure": sum(crack.standing is Standing.OFF_STRUCTURE for crack in inspection.cracks),
     }
 

@@ -9,7 +9,7 @@ from crackgis.assessment.crack_edits import crack_named
 from crackgis.assessment.sightlines import views_of
 from crackgis.errors import file_errors_explained
 from crackgis.pipeline.drafts import held
-from crackgis.pipeline.editing import bridge, cracks, defects
+from crackgis.pipeline.editing import bridge, cracks, defects, particulars
 from crackgis.pipeline.editing.editor import Edited, Editor, Step
 from crackgis.pipeline.editing.overview import layout, overview
 from crackgis.pipeline.editing.request import Request
@@ -25,7 +25,7 @@ _EDITS: dict[str, Callable[[Inspection, Request], Edited]] = {
         *(cracks.mark, cracks.draw_crack, cracks.split, cracks.trim, cracks.merge, cracks.delete_crack),
         *(cracks.review_change, defects.draw_defect, defects.describe_defect, defects.delete_defect),
         *(bridge.propose, bridge.draw_axis, bridge.set_station, bridge.draw_element, bridge.assign_face),
-        *(bridge.describe_element, bridge.delete_element),
+        *(bridge.describe_element, bridge.delete_element, particulars.describe, particulars.judge),
     )
 }
 _OTHERS = ("refresh", "undo", "redo", "photos", "facets", "marks")
