@@ -132,7 +132,7 @@ def run_describe(judge: list[tuple[str, str]] | None, **options: Any) -> None:
 
     particulars = describe(judge=dict(judge or ()), **options)
     for name, value in vars(particulars).items():
-        print(f"{name + ':':17}{'' if value is None else 'kept' if isinstance(value, bytes) else value}")
+        print(f"{name + ':':18}{'' if value is None else 'kept' if isinstance(value, bytes) else value}")
 
 
 def run_report(**options: Any) -> None:
