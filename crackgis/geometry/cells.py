@@ -34,6 +34,11 @@ class Cells:
         columns, rows = (extent_m // size_m + 3).astype(int).tolist()
         return cls(bounds_uv[0] - size_m, size_m, (rows, columns))
 
+    @property
+    def bounds_uv(self) -> Array:
+        """Returns the grid's least and greatest corner."""
+        return self.to_uv(np.array([(0, 0), self.shape[::-1]]))
+
     def to_uv(self, corner_xy: Array) -> Array:
         """Maps grid coordinates, in which cell (0, 0) runs from 0 to 1, to face coordinates."""
         return self.corner_uv + corner_xy * self.size_m

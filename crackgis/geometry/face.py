@@ -15,7 +15,7 @@ _SETTLED_M = 1e-5
 _STEEP = 0.25  # a slope of the relief past which a ray may meet it more than once
 _MOST_LAYERS = 20
 LEVEL_COSINE = np.sqrt(0.5)  # a face tilted less than 45 degrees is a deck or a soffit, and any other a wall
-_AREA_SAMPLES = 60  # along each side of a freeform part
+_AREA_SAMPLES_A_NODE, _MOST_AREA_SAMPLES = 2, 60  # along each side of a freeform part
 _REFINEMENTS = 4  # of the place where a ray meets the relief
 _FEWEST_LAYERS = 3
 
@@ -75,7 +75,8 @@ class Face:
         if not self.freeform or polygon_uv.is_empty:
             return polygon_uv.area
         low, high = np.reshape(polygon_uv.bounds, (2, 2))
-        uv = low + (np.indices((_AREA_SAMPLES, _AREA_SAMPLES)).reshape(2, -1).T + 0.5) / _AREA_SAMPLES * (high - low)
+        counts = np.ceil(_AREA_SAMPLES_A_NODE * (high - low) / self.relief_step_m).clip(1, _MOST_AREA_SAMPLES)
+        uv = low + (np.indices(counts.astype(int)).reshape(2, -1).T + 0.5) / counts * (high - low)
         uv = np.vstack([uv[shapely.contains_xy(polygon_uv, *uv.T)], polygon_uv.representative_point().coords])
         return polygon_uv.area * float(norm(np.cross(*self.tangents(uv))).mean())
 
@@ -111,6 +112,16 @@ class Face:
                 break
         return uv
 
+    def may_meet(self, origin: Array, directions: Array, bounds_uv: Array) -> Array:
+        """Flags the lines from one point that could meet the face within (2, 2) bounds. It is a quick first test."""
+        if self.radius_m is not None or self.relief_m.size == 1:
+            return np.ones(len(directions), bool)
+        start, heading = self.axes @ (origin - self.origin), self.axes @ directions.T
+        slope = heading[:2] / np.where(heading[2] < 0, heading[2], np.nan)
+        top, bottom = (start[:2, None] + (height - start[2]) * slope for height in self._height_range_m)
+        within = (np.maximum(top, bottom) >= bounds_uv[0, :, None]) & (np.minimum(top, bottom) <= bounds_uv[1, :, None])
+        return within[0] & within[1]
+
     def describe(self) -> dict[str, Any]:
         """Returns the shape as plain values that can be written as JSON."""
         return {
@@ -121,13 +132,18 @@ class Face:
         } | ({} if self.radius_m is None else {"radius_m": self.radius_m})
 
     @cached_property
+    def _height_range_m(self) -> tuple[float, float]:
+        """Returns a height just over the relief, and one just under it."""
+        return self.relief_m.max() + _SETTLED_M, self.relief_m.min() - _SETTLED_M
+
+    @cached_property
     def _layers(self) -> Array | None:
         """Returns the heights through which a ray is stepped down to a steep relief. A gentle one needs none."""
         rise_m = max(np.abs(np.diff(self.relief_m, axis=axis)).max(initial=0) for axis in (0, 1))
         if rise_m < _STEEP * self.relief_step_m:
             return None
         count = int(np.clip(2 * np.ptp(self.relief_m) / self.relief_step_m, _FEWEST_LAYERS, _MOST_LAYERS))
-        return np.linspace(self.relief_m.max() + _SETTLED_M, self.relief_m.min() - _SETTLED_M, count)
+        return np.linspace(*self._height_range_m, count)
 
     def _first_meeting(self, start: Array, heading: Array, layers: Array) -> Array:
         """Steps each line down through the layers until it passes under the relief, and then homes in."""
@@ -135,7 +151,12 @@ class Face:
         def clearance(height: Array | float) -> Array:
             return height - self._height(self._meet(start, heading, height))
 
-        clearances = np.array([clearance(height) for height in layers])
+        if self.radius_m is None:  # a line then crosses the layers at even steps
+            top_uv, bottom_uv = (self._meet(start, heading, height) for height in layers[[0, -1]])
+            crossings = np.linspace(top_uv, bottom_uv, len(layers)).reshape(-1, 2)
+            clearances = layers[:, None] - self._height(crossings).reshape(len(layers), -1)
+        else:
+            clearances = np.array([clearance(height) for height in layers])
         below = np.maximum((clearances <= 0).argmax(axis=0), 1)
         lines = np.arange(len(below))
         top, bottom = layers[below - 1], layers[below]

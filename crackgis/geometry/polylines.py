@@ -37,4 +37,5 @@ def smooth_line(line: Array, sigma_vertices: float) -> Array:
 
 def tangents(line: Array) -> Array:
     """Returns the polyline's unit direction at each vertex."""
-    return unit(np.gradient(line, axis=0))
+    padded = np.concatenate([line[:1], line, line[-1:]])
+    return unit(padded[2:] - padded[:-2])

@@ -47,7 +47,7 @@ class Surface:
 
     def under(self, cells: Cells) -> "Surface":
         """Returns only the part of the surface under these cells, which is enough for casting rays there."""
-        window, own = self.cells.part(cells.to_uv(np.array([(0, 0), cells.shape[::-1]])))
+        window, own = self.cells.part(cells.bounds_uv)
         return replace(self, outline_uv=shapely.Polygon(), cells=own, cover=self.cover[window])
 
 
@@ -62,8 +62,12 @@ def covered_by(polygon_uv: shapely.Polygon, cells: Cells) -> Array:
 
 def ranges_to(surface: Surface, origin: Array, rays: Array) -> tuple[Array, Array]:
     """Returns where each ray lands in (u, v), and how far off that is. The range is infinite for one that misses."""
-    uv, range_m = surface.face.intersect(origin, rays), np.full(len(rays), np.inf)
-    rows = np.flatnonzero(surface.holds(uv))
+    uv, range_m = np.full((len(rays), 2), np.nan), np.full(len(rays), np.inf)
+    rows = np.flatnonzero(surface.face.may_meet(origin, rays, surface.cells.bounds_uv))
+    if not len(rows):
+        return uv, range_m
+    uv[rows] = landed = surface.face.intersect(origin, rays[rows])
+    rows = rows[surface.holds(landed)]
     along_m = ((surface.face.to_world(uv[rows]) - origin) * rays[rows]).sum(axis=1) / norm(rays[rows])
     range_m[rows] = np.where(along_m > 0, along_m, np.inf)
     return uv, range_m

@@ -18,7 +18,7 @@ _SAMPLES_IN_RANGE = 16
 _FARTHEST = 3.0  # times the range at which a face was mostly photographed
 _WELL_HIDDEN = 3 * OFF_FACE  # of the range; a face with something so far in front of it is not tried there
 _FARTHEST_CLEAR = 30  # of the grid's pixels; more makes no difference
-_ROW = 1024  # points are sampled in rows, since OpenCV limits the length of one
+_ROW = 256  # points are sampled in rows, since OpenCV limits the length of one
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Clearance:
         return np.zeros(len(pixels), bool) if self.unconfirmed is None else self._at(self.unconfirmed, pixels) > 0.5
 
     def _at(self, grid: Array, pixels: Array) -> Array:
-        where = (np.nan_to_num(pixels) + 0.5) / self.step_px - 0.5
-        where = np.pad(where, ((0, -len(where) % _ROW + _ROW * (not len(where))), (0, 0)))
+        where = np.zeros(((len(pixels) // _ROW + 1) * _ROW, 2), np.float32)
+        where[: len(pixels)] = (np.where(np.isnan(pixels), 0, pixels) + 0.5) / self.step_px - 0.5
         return remap(grid.astype(np.float32), where.reshape(-1, _ROW, 2)).ravel()[: len(pixels)]
 
 
