@@ -156,6 +156,28 @@ def _quantise(graph: Any, ranges: list[list[float]]) -> None:
         peak = np.maximum(np.abs(kernels).max(axis=(1, 2, 3), keepdims=True), 1e-12) * 2
         quantised = ops.fake_quantize(node.input_value(1), -peak, peak, -peak, peak, 255)
         node.input(1).replace_source_output(quantised.output(0))
+    for node in _convolutions(graph):
+        _quantise_addends(node.input_value(0).get_node())
+
+
+def _quantise_addends(quantiser: Any) -> None:
+    """Keeps a skip connection in bytes, where the sum of two ReLUs is quantised. Floats cost an eighth of the time.
+
+    Neither can exceed their sum, so its range serves one that has none of its own.
+    """
+    if (total := quantiser.input_value(0).get_node()).get_type_name() != "Add":
+        return
+    addends = [each.get_node() for each in total.input_values()]
+    addends = [each.input_value(0).get_node() if each.get_type_name() == "Interpolate" else each for each in addends]
+    if any(each.get_type_name() != "Relu" for each in addends):
+        return
+    for relu in addends:
+        readers = relu.output(0).get_target_inputs()
+        quantised = [each for each in readers if each.get_node().get_type_name() == "FakeQuantize"]
+        bounds = (each.get_node().data for each in quantiser.input_values()[1:])
+        in_bytes = quantised[0].get_node() if quantised else ops.fake_quantize(relu, *bounds, 256)
+        for reader in readers.difference(quantised):
+            reader.replace_source_output(in_bytes.output(0))
 
 
 def _taking_pixels(graph: Any, shape: tuple[int, ...] | None = None) -> Any:
