@@ -125,6 +125,11 @@ class Camera:
         """Returns the pixels' (N, 3) world directions, each one unit long on the camera's axis."""
         return np.column_stack([self.lens.to_ideal(pixels), np.ones(len(pixels))]) @ self.rotation
 
+    def rows_to(self, world: Array, margin_px: int) -> int:
+        """Returns how many of the picture's rows hold these points with a margin. One that has no pixel needs all."""
+        lowest = self.project(world)[:, 1].max(initial=0)
+        return int(np.fmin(lowest + margin_px, self.lens.height))
+
     def inset_px(self, pixels: Array) -> Array:
         """Returns how far each pixel lies inside the picture, which is negative for one outside."""
         x, y = pixels.T

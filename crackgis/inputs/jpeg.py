@@ -1,6 +1,7 @@
 """Decodes a JPEG, telling harmless quirks from damage to its pixels."""
 
 import re
+from contextlib import suppress
 
 import simplejpeg
 
@@ -10,6 +11,7 @@ START = b"\xff\xd8"
 _END, _SCAN, _ADOBE, _COMMENT = 0xD9, 0xDA, 0xEE, 0xFE  # the second byte of each marker
 _APPLICATION = range(0xE0, 0xF0)
 _SEQUENTIAL = (0xC0, 0xC1)
+_HEIGHT_AT = 3  # bytes into a frame's header
 _WHOLE_SPECTRUM = bytes((0, 63, 0))  # how the header of a sequential scan must end
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # restart markers are a part of their scan
 _KEPT_OF_PADDING = 2  # bytes, which may be the last of the pixels' own
@@ -34,6 +36,23 @@ def decode_jpeg(data: bytes, height: int, width: int) -> Array:
         if not left_over or int(left_over[1]) > _MOST_LEFT_OVER:
             raise
     return decoded(data, strict=False)
+
+
+def decode_top(data: bytes, rows: int, width: int) -> Array | None:
+    """Returns a picture's first rows, reduced as far as leaves this width, or None if they cannot be had alone.
+
+    The header is told that the picture ends there. The decoder then complains of what is left over, so it cannot be
+    asked to report damage.
+    """
+    position = len(START)
+    while (marker := _MARKER.search(data, position)) and (kind := marker[0][1]) not in (_SCAN, _END):
+        if kind in _SEQUENTIAL:
+            at = marker.end() + _HEIGHT_AT
+            with suppress(ValueError):
+                shortened = b"".join([data[:at], rows.to_bytes(2), memoryview(data)[at + 2 :]])
+                return simplejpeg.decode_jpeg(shortened, min_width=width, strict=False)
+        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+    return None
 
 
 def _without_quirks(data: bytes) -> bytes:

@@ -36,12 +36,17 @@ def open_picture(path: Path) -> Image.Image:
         return Image.open(path)
 
 
-def decode(photo: Photo, reduction: int = 1) -> Array:
-    """Returns a photo as (H, W, 3) uint8 at 1, 1/2, 1/4 or 1/8 of its size, rounded up."""
+def decode(photo: Photo, reduction: int = 1, rows: int | None = None) -> Array:
+    """Returns a photo as (H, W, 3) uint8 at 1, 1/2, 1/4 or 1/8 of its size, rounded up.
+
+    What lies below so many full-size `rows` may be left out. Give them only for a photo that is known to be whole.
+    """
     try:
         data = photo.path.read_bytes()
         if data.startswith(jpeg.START):
-            return jpeg.decode_jpeg(data, -(-photo.height // reduction), -(-photo.width // reduction))
+            height, width = -(-photo.height // reduction), -(-photo.width // reduction)
+            top = jpeg.decode_top(data, rows, width) if rows and rows < photo.height else None
+            return jpeg.decode_jpeg(data, height, width) if top is None else top
         with open_picture(photo.path) as image:
             return np.asarray(_in_bytes(image).convert("RGB").reduce(reduction))
     except DAMAGED_IMAGE_ERRORS as error:

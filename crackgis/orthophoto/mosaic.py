@@ -18,6 +18,7 @@ from crackgis.surfaces.surface import Surface
 from crackgis.views.selection import View
 
 TILE_PX = 2048  # an image is painted in squares of this side
+_PATCH_PX = 1024  # and warped in smaller ones, which fit a photo's slanting part more closely
 _UNIT_GAIN = 100  # gains reach 2.5, and are kept in bytes
 _NODE_PX = 16  # the warp is exact at nodes this far apart, and bilinear between them
 _NEARLY_SQUARE = 0.01  # a pixel whose sides differ by less than this share is made square
@@ -101,9 +102,9 @@ def warp(rgb: Array, view: View, grid: MosaicGrid, surface: Surface) -> list[Pat
     corners = grid.from_uv(_outline_uv(view.cells, view.paint))
     span = np.clip([corners.min(axis=0) - 1, corners.max(axis=0) + 1], 0, (grid.width - 1, grid.height - 1))
     low, high = (span // _NODE_PX + [[0], [1]]).astype(int) * _NODE_PX
-    first, last = low // TILE_PX, (high - 1) // TILE_PX
-    tiles = (TILE_PX * (first + step) for step in np.ndindex(*last + 1 - first))
-    boxes = (np.array([np.maximum(tile, low), np.minimum(tile + TILE_PX, high)]) for tile in tiles)
+    first, last = low // _PATCH_PX, (high - 1) // _PATCH_PX
+    starts = (_PATCH_PX * (first + step) for step in np.ndindex(*last + 1 - first))
+    boxes = (np.array([np.maximum(start, low), np.minimum(start + _PATCH_PX, high)]) for start in starts)
     return [patch for box in boxes if (patch := _patch(rgb, view, grid, surface, box))]
 
 

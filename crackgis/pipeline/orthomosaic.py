@@ -16,7 +16,7 @@ from crackgis.geometry.grids import Pyramid
 from crackgis.inputs.orthomosaic import Orthomosaic, read_window, retiled
 from crackgis.measurement.dropping.reasons import DropList
 from crackgis.measurement.observation import flat_lift
-from crackgis.orthophoto.images import fitted_transform, reduced, thumbnail, thumbnail_reduction
+from crackgis.orthophoto.images import ThumbnailPart, fitted_transform, reduced, thumbnail, thumbnail_reduction
 from crackgis.pipeline.dropped import account_for, listing_wanted
 from crackgis.pipeline.flat_pictures import Searched, search_flat
 from crackgis.pipeline.job import Job
@@ -37,7 +37,7 @@ SHOWS_NOTHING = "shows nothing: every pixel is transparent, black or white. Expo
 class _Searched(Searched):
     """What one window gave."""
 
-    thumbnail_part: tuple[int, int, Array] | None
+    thumbnail_part: ThumbnailPart
 
 
 def map_orthomosaic(job: Job, ortho: Orthomosaic) -> Survey:

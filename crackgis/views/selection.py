@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from crackgis.geometry.arrays import Array, norm, unit
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.cells import STEEPEST_COSINE, Cells, Window, footprint_bounds
+from crackgis.geometry.face import Face
 from crackgis.geometry.grids import grown
 from crackgis.orientation.exterior import Placed
 from crackgis.surfaces.surface import Surface, covered_by
@@ -66,6 +67,10 @@ class View:
         inside = (row >= 0) & (column >= 0) & (row < grid.shape[0]) & (column < grid.shape[1])
         return np.where(inside, grid[row * inside, column * inside], np.inf)
 
+    def rows_px(self, face: Face, flags: Array) -> int:
+        """Returns how many of the photo's rows must be decoded for the flagged cells."""
+        return self.camera.rows_to(face.to_world(self.cells.centres_uv(grown(flags))), 2 * CELL_PX)
+
 
 @dataclass(frozen=True)
 class ViewPlan:
@@ -85,7 +90,11 @@ class ViewPlan:
             return []
         spans = self._spans
         reach = (spans[..., 0] <= (row.max(), column.max())) & (spans[..., 1] > (row.min(), column.min()))
-        return np.array(list(self.views))[reach.all(axis=1)].tolist()
+        return self._photos[reach.all(axis=1)].tolist()
+
+    @cached_property
+    def _photos(self) -> Array:
+        return np.array(list(self.views))
 
     @cached_property
     def _spans(self) -> Array:

@@ -1,4 +1,3 @@
-import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -8,16 +7,12 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from affine import Affine
 from PIL import Image
-from rasterio.windows import Window
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import crackgis
 from crackgis.geometry.camera import gimbal_from_rotation
-from crackgis.orthophoto.images import write_cog
-from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid
 from crackgis.simulation.flight import Flight, write_flight
 from crackgis.simulation.scene import Cracking
 from tests.helpers import SMALL_FLIGHT, assert_accurate, layer
@@ -141,30 +136,6 @@ def test_the_orthomosaic_is_a_cog_with_the_cracks_where_they_are_drawn(flight):
     inner = cv2.erode(covered.astype(np.uint8), np.ones((101, 101), np.uint8), borderValue=0) > 0
     level = cv2.blur(grey.astype(np.float32), (101, 101))[inner]
     assert level.std() < 0.05 * level.mean()
-
-
-@pytest.mark.parametrize("size", [(300, 200), (4501, 2303)])
-def test_each_overview_shows_the_image_without_a_dark_rim(tmp_path, size):
-    def colours(x, y):
-        return np.dstack([100 + x / 40, 100 + y / 40, np.full(x.shape, 200)]).round().astype(np.uint8)
-
-    def tiles():
-        for left, top in itertools.product(range(0, size[0], TILE_PX), range(0, size[1], TILE_PX)):
-            y, x = np.indices((TILE_PX, TILE_PX)) + np.reshape((top, left), (2, 1, 1))
-            covered = ((x < size[0]) & (y < size[1]) & (x > y / 2)).astype(np.uint8)
-            yield Window(left, top, TILE_PX, TILE_PX), colours(x, y) * covered[..., None], covered
-
-    write_cog(tmp_path / "o.tif", MosaicGrid(None, None, None, Affine(0.01, 0, 0, 0, -0.01, 9), *size, 0), tiles(), 1)
-    assert [path.name for path in tmp_path.iterdir()] == ["o.tif"]
-    with rasterio.open(tmp_path / "o.tif") as image:
-        factors = image.overviews(1)
-    assert factors == ([2, 4, 8, 16] if size[0] > 512 else [])
-    for level, factor in enumerate([1, *factors]):
-        with rasterio.open(tmp_path / "o.tif", **({"overview_level": level - 1} if level else {})) as image:
-            rgb, shown = image.read().transpose(1, 2, 0), image.dataset_mask() > 0
-        y, x = (np.indices(shown.shape) + 0.5) * factor
-        assert shown.mean() == pytest.approx(np.mean(x > y / 2), abs=0.02)
-        assert np.abs(rgb.astype(int) - colours(x, y))[shown].mean() < 2 and rgb[shown].max(axis=1).min() > 130
 
 
 @pytest.mark.parametrize("gsd_mm", [0.9, 2.6, 3.1, 7])

@@ -172,10 +172,10 @@ def test_a_disk_that_fills_at_any_step_is_named_and_harms_nothing(flight, tmp_pa
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize(("free_mb", "searched"), [([1], False), ([99, 1], True)])
+@pytest.mark.parametrize(("free_mb", "searched"), [([0.1], False), ([99, 0.1], True)])
 def test_an_image_is_not_begun_on_a_disk_too_full_to_finish_it(flight, tmp_path, monkeypatch, free_mb, searched):
     frees, stages = iter(free_mb), set()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=next(frees) * 10**6))
-    with pytest.raises(crackgis.InputError, match="1 MB are free"):
+    with pytest.raises(crackgis.InputError, match=" 0 MB are free"):
         crackgis.map_survey(flight.source, tmp_path / "o.gpkg", progress=lambda stage, *_: stages.add(stage))
     assert ("Finding cracks" in stages) == searched and not list(tmp_path.iterdir())

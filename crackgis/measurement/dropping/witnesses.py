@@ -1,6 +1,6 @@
 """Choosing the photos that are asked whether a trace lies on its face."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,7 @@ _NARROWEST_TESTED_PX = 0.6  # a second view cannot be trusted to show a finer li
 _LEAST_CLEAR = 0.2  # the share of a trace that a witness must show well
 # A photo is rated by the turn between its view and the first across the line, which is held between these.
 _BONUS_RAD, _AMPLE_RAD = 0.02, 0.25
+_IN_USE_BONUS = 1.15
 _COURSE_POINTS = 4  # the sigma of the smoothing that gives a trace's direction
 _STEP_M = 1e-3  # over which a direction is projected
 
@@ -38,8 +39,11 @@ class Witnesses:
     placed: Mapping[int, Placed]
     pictures: Mapping[int, Reduced]
 
-    def questions(self, trace: Trace, first: int) -> dict[int, Question]:
-        """Returns what to ask of each photo that could best show, from another side, a trace that `first` shows."""
+    def questions(self, trace: Trace, first: int, in_use: Container[int] = ()) -> dict[int, Question]:
+        """Returns what to ask of each photo that could best show, from another side, a trace that `first` shows.
+
+        Each photo costs another decode, so one that is `in_use` already is preferred to one that is hardly better.
+        """
         plan, first_centre = self.plans[trace.face], self.placed[first].camera.centre
         uv = plan.surface.face.to_face(trace.points)[:, :2]
         row, column, inside = plan.cells.index(uv)
@@ -66,6 +70,7 @@ class Witnesses:
             if clear.mean() > _LEAST_CLEAR:
                 across_rad = min(float(norm(turn - (turn @ chord) * chord)) + _BONUS_RAD, _AMPLE_RAD)
                 worth = clear.mean() * across_rad / float(np.mean(gsd_mm[i][clear]))
+                worth *= _IN_USE_BONUS if i in in_use else 1
                 rated.append((-worth, i, Question(trace, first_centre, clear, width_px)))
         return {i: question for _, i, question in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]}
 

@@ -16,7 +16,8 @@ from crackgis.geometry.frames import SITE_GRID, LocalFrame
 from crackgis.geometry.grids import apply_affine
 from crackgis.inputs.pixels import decode
 from crackgis.orientation.planar import through
-from crackgis.orthophoto.images import image_path, reduced, thumbnail, thumbnail_reduction, write_cog
+from crackgis.orthophoto.cog import compress_tile, write_cog
+from crackgis.orthophoto.images import image_path, reduced, thumbnail, thumbnail_reduction
 from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid
 from crackgis.pipeline.close_ups.laying import Laid
 from crackgis.records.survey import Picture
@@ -47,9 +48,10 @@ def draw_face(
         for y in range(0, height, TILE_PX)
         for x in range(0, width, TILE_PX)
     )
-    tiles = ((window, _padded(rgb[window.toslices()]), _padded(covered[window.toslices()])) for window in windows)
     path = image_path(output, index)
-    write_cog(drafts / path.name, grid, tiles, threads=1)
+    draft = drafts / path.name
+    tiles = [compress_tile(draft, grid, each, rgb[each.toslices()], 255 * covered[each.toslices()]) for each in windows]
+    write_cog(draft, grid, tiles)
     return Picture(path, to_uv), small
 
 
@@ -77,8 +79,3 @@ def _painted(photos: Sequence[Laid], to_uv: Affine, width: int, height: int) -> 
         )
         covered |= shown
     return rgb, covered
-
-
-def _padded(tile: Array) -> Array:
-    """Returns a whole tile, which can be halved for each of the image's overviews."""
-    return np.pad(tile, [(0, TILE_PX - tile.shape[0]), (0, TILE_PX - tile.shape[1]), (0, 0)][: tile.ndim])

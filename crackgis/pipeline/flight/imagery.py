@@ -1,8 +1,7 @@
 """The images of a flight's faces: each photo's patches, seams moved off the cracks, and the files."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,14 +16,14 @@ from crackgis.geometry.arrays import Array
 from crackgis.geometry.frames import LocalFrame
 from crackgis.inputs.orthomosaic import MAX_PIXELS, Orthomosaic
 from crackgis.inputs.pixels import decode
+from crackgis.orthophoto.cog import CompressedTile, compress_tile, write_cog
 from crackgis.orthophoto.images import (
-    Tile,
+    ThumbnailPart,
     fitted_transform,
     image_path,
     reduced,
     thumbnail,
     thumbnail_reduction,
-    write_cog,
 )
 from crackgis.orthophoto.mosaic import TILE_PX, MosaicGrid, Patch, mosaic_grid, warp
 from crackgis.orthophoto.seams import repaintings
@@ -41,7 +40,7 @@ TileKey = tuple[int, int]
 
 _USUAL_COARSENING = 2  # an image's pixel, in the photos' pixels
 _MOST_ENLARGED = 4  # times that an image may be finer than the finest photo
-_BYTES_A_PIXEL = 4  # of the uncompressed draft, with its overviews
+_BYTES_A_PIXEL = 1  # of a grainy image with its overviews, and of its tiles until they are joined
 _HALF_SIZE_FROM = 1.7  # times a photo's pixel: an image this coarse can be painted from a decode at half size
 
 
@@ -50,7 +49,7 @@ class Layer:
     """One photo's patches of the images, which wait in the cache until the images are drawn."""
 
     step: str  # their name in the cache
-    tiles: dict[int, list[TileKey]]  # that they touch, by the face's number
+    tiles: dict[int, set[TileKey]]  # that they touch, by the face's number
     on_top: bool = False  # they were painted again, to move a seam off a crack
 
 
@@ -62,6 +61,13 @@ class Canvas:
     grid: MosaicGrid
     path: Path | None  # None where only the thumbnail is drawn
     backdrop: Picture | None
+
+    @property
+    def image(self) -> Picture | None:
+        """Returns the face's own image, or else the one that was supplied."""
+        if self.path is None:
+            return self.backdrop
+        return Picture(self.path, fitted_transform(self.grid.width, self.grid.height, self.grid.to_uv))
 
 
 def canvases(
@@ -102,7 +108,7 @@ def shelve_patches(cache: RunCache, step: str, patches: Mapping[int, list[Patch]
     """Moves a photo's patches into the cache, and returns where to find them."""
     if painted := {n: own for n, own in patches.items() if own}:
         cache.save(step, painted)
-    return Layer(step, {n: [patch.tile for patch in own] for n, own in painted.items()}, on_top)
+    return Layer(step, {n: {patch.tile for patch in own} for n, own in painted.items()}, on_top)
 
 
 def move_seams(job: Job, all_canvases: Sequence[Canvas], cracks: Sequence[MeasuredCrack]) -> dict[int, Layer]:
@@ -126,15 +132,19 @@ def draw(
     job: Job, all_canvases: Sequence[Canvas], *layers_by_photo: Mapping[int, Layer]
 ) -> list[tuple[Picture | None, Picture]]:
     """Writes the images' drafts, and returns each face's image and thumbnail."""
-    # In the photos' order, so that a tile is finished soon after it is begun.
-    layers = [each[i] for i in range(len(job.inputs.photos)) for each in layers_by_photo if i in each]
-    tasks = [
-        task(
-            _draw, canvas, n, [layer for layer in layers if n in layer.tiles], job.cache, job.drafts, job.workers.count
-        )
-        for n, canvas in enumerate(all_canvases)
-    ]
-    return job.workers.here.compute("Drawing the images", tasks)
+    in_order = [each[i] for i in range(len(job.inputs.photos)) for each in layers_by_photo if i in each]
+    steps: list[dict[TileKey, list[str]]] = [defaultdict(list) for _ in all_canvases]
+    for layer in sorted(in_order, key=lambda layer: layer.on_top):
+        for n, keys in layer.tiles.items():
+            for key in keys:
+                steps[n][key].append(layer.step)
+    tasks = []
+    for n, canvas in enumerate(all_canvases):
+        draft = canvas.path and job.drafts / canvas.path.name
+        tiles = [task(_draw_tile, canvas.grid, n, key, own, job.cache, draft) for key, own in sorted(steps[n].items())]
+        tasks.append(task(_join_tiles, canvas.grid, draft, *tiles))
+    thumbnails = job.workers.here.compute("Drawing the images", tasks)
+    return [(canvas.image, small) for canvas, small in zip(all_canvases, thumbnails, strict=True)]
 
 
 def _repaint(
@@ -142,7 +152,8 @@ def _repaint(
 ) -> dict[int, list[Patch]]:
     """Returns a photo's patches for the parts that it has taken over from others."""
     coarse = all(1000 * faces[n][0].gsd_m > _HALF_SIZE_FROM * view.gsd_mm for n, view in views.items())
-    rgb = decode(photo, 2 if coarse else 1)
+    rows = max(view.rows_px(faces[n][0].face, view.paint) for n, view in views.items())
+    rgb = decode(photo, 2 if coarse else 1, rows)
     return {n: warp(rgb, view, *faces[n]) for n, view in views.items()}
 
 
@@ -152,45 +163,23 @@ def _on_face(crack: MeasuredCrack, plan: ViewPlan) -> Array:
     return local[np.abs(local[:, 2]) < OFF_FACE, :2]
 
 
-def _tiles(cache: RunCache, face: int, layers: Sequence[Layer]) -> Iterator[Tile]:
-    """Yields each tile as soon as its last patch has been read, so that only the seams are held in memory."""
-    last_step = {key: layer.step for layer in layers for key in layer.tiles[face]}
-    waiting: dict[TileKey, list[tuple[bool, Patch]]] = defaultdict(list)
-    for layer in layers:
-        for patch in cache.load(layer.step)[face]:
-            key = patch.tile
-            waiting[key].append((layer.on_top, patch))
-            if last_step[key] == layer.step:
-                rgb, covered = np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
-                for _, part in sorted(waiting.pop(key), key=lambda pair: pair[0]):
-                    part.paint(rgb, covered)
-                yield Window(key[1] * TILE_PX, key[0] * TILE_PX, TILE_PX, TILE_PX), rgb, covered
+def _draw_tile(
+    grid: MosaicGrid, face: int, key: TileKey, steps: Sequence[str], cache: RunCache, draft: Path | None
+) -> tuple[CompressedTile | None, ThumbnailPart]:
+    """Paints one tile from the patches of these steps, the last on top. It is compressed if the face has an image."""
+    rgb, covered = np.zeros((TILE_PX, TILE_PX, 3), np.uint8), np.zeros((TILE_PX, TILE_PX), np.uint8)
+    for step in steps:
+        for patch in cache.load(step)[face]:
+            if patch.tile == key:
+                patch.paint(rgb, covered)
+    window = Window(key[1] * TILE_PX, key[0] * TILE_PX, TILE_PX, TILE_PX).crop(grid.height, grid.width)
+    rgb, covered = (each[: window.height, : window.width] for each in (rgb, covered))
+    part = reduced(rgb, window, thumbnail_reduction(grid.width, grid.height))
+    return compress_tile(draft, grid, window, rgb, 255 * covered) if draft else None, part
 
 
-def _read_ahead(tiles: Iterator[Tile]) -> Iterator[Tile]:
-    """Yields the tiles, making each on another thread while the one before it is written."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, tiles, None)
-        while (tile := coming.result()) is not None:
-            coming = reader.submit(next, tiles, None)
-            yield tile
-
-
-def _draw(
-    canvas: Canvas, face: int, layers: Sequence[Layer], cache: RunCache, drafts: Path, threads: int
-) -> tuple[Picture | None, Picture]:
-    """Writes one face's image, if it has one of its own, and returns that with its thumbnail."""
-    grid, image, tiles = canvas.grid, canvas.backdrop, _tiles(cache, face, layers)
-    reduction, parts = thumbnail_reduction(grid.width, grid.height), []
-
-    def noted(tile: Tile) -> Tile:
-        window = tile[0].crop(grid.height, grid.width)
-        parts.append(reduced(tile[1][: window.height, : window.width], window, reduction))
-        return tile
-
-    if canvas.path:
-        write_cog(drafts / canvas.path.name, grid, _read_ahead(map(noted, tiles)), threads)
-        image = Picture(canvas.path, fitted_transform(grid.width, grid.height, grid.to_uv))
-    for tile in tiles:
-        noted(tile)
-    return image, thumbnail(parts, grid.width, grid.height, grid.to_uv)
+def _join_tiles(grid: MosaicGrid, draft: Path | None, *tiles: tuple[CompressedTile | None, ThumbnailPart]) -> Picture:
+    """Writes one face's image, if it has one of its own, and returns its thumbnail."""
+    if draft:
+        write_cog(draft, grid, [compressed for compressed, _ in tiles if compressed])
+    return thumbnail((part for _, part in tiles), grid.width, grid.height, grid.to_uv)

@@ -56,19 +56,22 @@ def search_photo(share: Share, options: Options, listing: bool) -> Findings:
     views, surfaces = share.views, share.surfaces
     if not any(view.search.any() or view.paint.any() for view in views.values()):
         return Findings()
-    rgb = decode(share.photo)
+    searched = {n: view for n, view in views.items() if view.search.any()}
+    rows = max(view.rows_px(surfaces[n].face, view.paint) for n, view in views.items())
+    if searched:
+        wanted, gsd_mm = _wanted_blocks(share), min(view.gsd_mm for view in searched.values())
+        # Most photos give only their middle, and the rest would still be decoded, shrunk and scanned.
+        step = context_px(gsd_mm) // BLOCK_PX
+        left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
+        low = np.maximum(np.array([left, top]) // step - 1, 0) * step
+        high = np.array([left + width, top + height]) + step
+        rows = max(rows, int(high[1]) * BLOCK_PX)
+    rgb = decode(share.photo, rows=None if options.dropped else rows)
     patches = {n: warp(rgb, view, share.grids[n], surfaces[n]) for n, view in views.items()}
     drops = DropList(listing, _filtered_out(share, rgb, options) if options.dropped else [])
-    searched = {n: view for n, view in views.items() if view.search.any()}
     if not searched:
         return Findings(patches, dropped=drops.traces)
 
-    wanted = _wanted_blocks(share, block_shape(*rgb.shape[:2]))
-    gsd_mm = min(view.gsd_mm for view in searched.values())
-    # Most photos give only their middle, and the rest would still be shrunk and scanned.
-    step = context_px(gsd_mm) // BLOCK_PX
-    left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
-    low, high = np.maximum(np.array([left, top]) // step - 1, 0) * step, np.array([left + width, top + height]) + step
     blocks, pixels = (np.s_[low[1] * k : high[1] * k, low[0] * k : high[0] * k] for k in (1, BLOCK_PX))
     picture = Pyramid(rgb[pixels])
     detectability = detectability_of(picture, tuple(low * BLOCK_PX), options.model)
@@ -96,13 +99,15 @@ def _filtered_out(share: Share, rgb: Array, options: Options) -> list[DroppedTra
         return []
     share = replace(share, views={n: replace(view, search=unsearched[n]) for n, view in share.views.items()})
     whole, drops = PhotoOverFaces(share.camera, share.surfaces, share.views, np.zeros(2)), DropList(wanted=True)
-    wanted = _wanted_blocks(share, block_shape(*rgb.shape[:2]))
+    wanted = _wanted_blocks(share)
     for seen in _search_part(share.name, Pyramid(rgb), whole, wanted, min(sizes_mm), options, DropList()):
         drops.add_lost(Reason.STRUCTURE_FILTER, seen)
     return drops.traces
 
 
-def _wanted_blocks(share: Share, shape: tuple[int, int]) -> Array:
+def _wanted_blocks(share: Share) -> Array:
+    """Flags the blocks of the photo in which it shows the cells that it searches."""
+    shape = block_shape(share.photo.height, share.photo.width)
     middles = (np.indices(shape)[::-1].reshape(2, -1).T + 0.5) * BLOCK_PX
     # Casting rays is dear, so it is kept to the neighbourhood of the cells that are searched.
     near = np.zeros(len(middles), bool)

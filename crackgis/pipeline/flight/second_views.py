@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from crackgis.geometry.arrays import Array
@@ -17,6 +18,8 @@ from crackgis.pipeline.tasks import task
 from crackgis.records.observation import Observation
 from crackgis.records.photo import Photo
 
+_MARGIN_PX = 256  # below a trace, which holds the profiles across the widest
+
 
 def on_the_faces(
     observations: Sequence[Observation], oriented: Orientation, job: Job, drops: DropList
@@ -26,10 +29,10 @@ def on_the_faces(
         return []
     index, photos = {name: i for i, name in enumerate(job.inputs.photos)}, list(job.inputs.photos.values())
     placed, firsts = oriented.exterior.placed, [index[seen.source] for seen in observations]
-    witnesses, asked = Witnesses(oriented.plans, placed, oriented.pictures), defaultdict(list)
+    witnesses, asked = Witnesses(oriented.plans, placed, oriented.pictures), defaultdict[int, list[Question]](list)
     centres = np.array([placed[i].camera.centre for i in firsts])
     for trace in doubtful_traces(observations, centres, oriented.misregistration_m):
-        for i, question in witnesses.questions(trace, firsts[trace.observation]).items():
+        for i, question in witnesses.questions(trace, firsts[trace.observation], asked).items():
             asked[i].append(question)
 
     tasks = [
@@ -47,5 +50,6 @@ def on_the_faces(
 
 def _answers(photo: Photo, camera: Camera, questions: Sequence[Question], misregistration_m: float) -> list[Array]:
     """Looks in one photo for the trace of each question."""
-    green = decode(photo)[..., 1].copy()
+    rows = camera.rows_to(np.concatenate([each.trace.points[each.clear] for each in questions]), _MARGIN_PX)
+    green = cv2.extractChannel(decode(photo, rows=rows), 1)
     return [still_there(question, green, camera, misregistration_m) for question in questions]
