@@ -19,6 +19,7 @@ from rasterio.windows import Window
 from crackgis.errors import UnusableFile
 from crackgis.files import publishing
 from crackgis.geometry.arrays import Array
+from crackgis.inputs.jpeg_tiles import block_item, blocks_under, read_jpeg_tiles
 from crackgis.inputs.raster_place import RasterPlace, place_of
 
 MAX_PIXELS = 100 * 10**9
@@ -132,7 +133,8 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
             missing[raster.read(band, window=window) < opaque / 2] = 255
         if missing.all():
             return None
-        values = raster.read(ortho.bands, window=window)
+        rgb = read_jpeg_tiles(ortho.path, raster, window) if ortho.bands == (1, 2, 3) else None
+        values = raster.read(ortho.bands, window=window) if rgb is None else rgb.transpose(2, 0, 1)
         if (first := values.flat[0]) in (0, raster.nodata) and values.min() == first == values.max():
             return None
         if raster.nodata is not None and not has_mask:
@@ -141,6 +143,8 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
         missing[np.isnan(values).any(axis=0)] = 255
     if missing.all():
         return None
+    if rgb is not None:
+        return rgb, missing
     if ortho.palette is not None:
         colours = ortho.palette[values[0]]
         return np.ascontiguousarray(colours[..., :3]), missing | ~colours[..., 3]
@@ -151,11 +155,7 @@ def read_window(ortho: Orthomosaic, window: Window) -> tuple[Array, Array] | Non
 
 def _stored(raster: Any, band: int, window: Window) -> bool:
     """Says whether the file holds any of a window. A sparse GeoTIFF leaves out its empty blocks."""
-    rows, columns = (
-        range(start // side, (stop - 1) // side + 1)
-        for (start, stop), side in zip(window.toranges(), raster.block_shapes[band - 1], strict=True)
-    )
-    offsets = (raster.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", bidx=band) for y in rows for x in columns)
+    offsets = (block_item(raster, band, "OFFSET", *place) for place in blocks_under(raster, band, window))
     # GDAL gives a file of one strip blocks of its own making, which have no offsets.
     return raster.driver != "GTiff" or raster.block_shapes[band - 1][1] >= raster.width or any(offsets)
 
