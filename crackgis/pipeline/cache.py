@@ -109,12 +109,13 @@ class RunCache:
 
     def save(self, step: str, result: object) -> None:
         """Saves a step's result, whole or not at all."""
-        with publishing(self.folder / step) as draft:
-            draft.write_bytes(pickle.dumps(result))
+        with publishing(self.folder / step) as draft, draft.open("wb") as file:
+            pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)  # which copies no array
 
     def load(self, step: str) -> Any:
         """Returns a step's saved result."""
-        return pickle.loads((self.folder / step).read_bytes())
+        with (self.folder / step).open("rb") as file:
+            return pickle.load(file)
 
     def clear(self) -> None:
         """Removes every step."""

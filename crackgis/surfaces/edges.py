@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from crackgis.geometry.arrays import Array, norm, quarter_turn, unit
+from crackgis.geometry.arrays import Array, quarter_turn, unit
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import Face
 from crackgis.geometry.grids import remap
@@ -26,6 +27,8 @@ class EdgeFinder:
     def __init__(self, face: Face, cell_m: float, witnesses: Sequence[Witness]) -> None:
         self.face, self.cell_m, self.witnesses = face, cell_m, witnesses
         self.centres = np.array([each.depth.camera.centre for each in witnesses]).reshape(-1, 3)
+        farthest_m = [np.fmax.reduce(each.depth.range_m.astype(np.float32), axis=None) for each in witnesses]
+        self.reaches_m = np.array(farthest_m) / (1 - SAME_RANGE)
         self.pictures: dict[int, tuple[Camera, Array]] = {}
 
     def moved(self, ends_uv: Array) -> Array:
@@ -36,7 +39,9 @@ class EdgeFinder:
         across_uv = stations[:, None] + self.cell_m * _OFFSETS[:, None] * outward
         world = self.face.to_world(across_uv.reshape(-1, 2)).reshape(_STATIONS, -1, 3)
         change, views = np.zeros((_STATIONS, len(_OFFSETS) - 2)), np.zeros(_STATIONS)
-        for k in np.argsort(norm(self.centres[:, None] - world[::6, 0]).min(axis=1), kind="stable").tolist():
+        # A long face has many sides and many photos, and few of those reach any one side.
+        near = np.flatnonzero(cdist(self.centres, world[:, 0]).min(axis=1) < self.reaches_m)
+        for k in near[np.argsort(cdist(self.centres[near], world[::6, 0]).min(axis=1), kind="stable")].tolist():
             depth = self.witnesses[k].depth
             shown = (np.abs(depth.look_at(world[:, 0])[2] - 1) < SAME_RANGE) & (views < _MOST_PHOTOS)
             if shown.sum() < 2:

@@ -17,6 +17,7 @@ _STEEPEST_COSINE = np.cos(np.radians(76))  # depth at a steeper slant is too poo
 _JUMP = 0.05  # of the range, between pixels that are of different surfaces
 _LINKS = 8  # to each surfel's nearest
 _LONGEST_LINK = 3.0  # surfels
+_LINKED_AT_ONCE = 100_000  # surfels, since a long bridge has millions
 _AXIS_BITS = 19  # of a voxel's key, for each of x, y and z
 _FINER_BIAS = 0.15  # of a doubling, so that a range between two voxel sizes takes the finer
 _MOST_HALVINGS = 6  # of the usual voxel
@@ -110,10 +111,15 @@ class Surfels:
     @cached_property
     def links(self) -> sparse.csr_array:
         """Returns the symmetric graph of surfels that touch."""
-        distance_m, near = self.tree.query(self.points, list(range(2, _LINKS + 2)))
-        touching = distance_m < _LONGEST_LINK * self.size_m[:, None]
-        starts = np.concatenate([[0], np.cumsum(touching.sum(axis=1))])
-        one_way = sparse.csr_array((np.ones(starts[-1], bool), near[touching], starts), (len(self),) * 2)
+        ends, counts = [np.empty(0, np.int32)], [np.zeros(1, np.int32)]
+        for start in range(0, len(self), _LINKED_AT_ONCE):
+            part = self[start : start + _LINKED_AT_ONCE]
+            distance_m, near = self.tree.query(part.points, list(range(2, _LINKS + 2)))
+            touching = distance_m < _LONGEST_LINK * part.size_m[:, None]
+            ends.append(near[touching].astype(np.int32))
+            counts.append(touching.sum(axis=1, dtype=np.int32))
+        starts = np.concatenate(counts).cumsum(dtype=np.int32)
+        one_way = sparse.csr_array((np.ones(starts[-1], bool), np.concatenate(ends), starts), (len(self),) * 2)
         return one_way + one_way.T
 
     def linked(self, rows: Array) -> tuple[Array, Array]:

@@ -67,12 +67,12 @@ def touching(reaches: Sequence[Reach]) -> list[list[int]]:
 def outlines(extent: Extent, neighbours: Sequence[Reach], witnesses: Sequence[Witness]) -> list[shapely.Polygon]:
     """Returns the outline of each piece, in the face's coordinates."""
     face, cell_m = extent.face, extent.cells.size_m
-    finder = EdgeFinder(face, cell_m, witnesses)
+    finder = None if face.freeform else EdgeFinder(face, cell_m, witnesses)
     shells: list[shapely.Geometry] = []
     holes: list[shapely.Geometry] = []
     for ring, is_hole in _rings(extent):
         corner, ring = _onto_corners(face, ring, cell_m, neighbours)
-        vertices = _joined(list(_sides(ring, corner, cell_m, None if face.freeform else finder)), cell_m)
+        vertices = _joined(list(_sides(ring, corner, cell_m, finder)), cell_m)
         if len(vertices) >= 3:
             polygon = shapely.make_valid(shapely.Polygon(vertices), method="structure", keep_collapsed=False)
             (holes if is_hole else shells).append(polygon)

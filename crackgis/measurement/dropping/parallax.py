@@ -72,11 +72,12 @@ def doubtful_traces(observations: Sequence[Observation], centres: Array, misregi
     """
     points = np.concatenate([seen.points for seen in observations])
     source = np.repeat(np.arange(len(observations)), [len(seen.points) for seen in observations])
-    tree = KDTree(points)
+    tree, source = KDTree(points), np.append(source, 0)  # the last stands for a neighbour that is missing
     for k, seen in enumerate(observations):
         pixel_m = float(np.median(seen.gsd_mm)) / 1000
         reach_m = max(_SAME_LINE_PX * pixel_m, misregistration_m / 2)
-        others = np.append(source, k)[tree.query(seen.points, _NEIGHBOURS, distance_upper_bound=reach_m)[1]]
+        source[-1] = k
+        others = source[tree.query(seen.points, _NEIGHBOURS, distance_upper_bound=reach_m)[1]]
         for run in chains(len(seen.points), seen.edges):
             if len(run) < _FEWEST_POINTS:
                 continue
