@@ -1,8 +1,20 @@
-"""Keeps Python's search for reference cycles out of the way."""
+"""Keeps the tidying of memory out of the way."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# The settings of glibc's `mallopt`, in bytes: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_KEEPING = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
+
+
+def keep_freed_memory() -> None:
+    """Has glibc use freed arrays again, for the rest of this process. Fresh pages cost a twentieth of a search."""
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        for setting, size in _KEEPING.items():
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 @contextmanager

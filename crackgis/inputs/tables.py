@@ -10,7 +10,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import pyproj
-from bs4 import UnicodeDammit
 
 from crackgis.geometry.frames import SITE_GRID
 
@@ -177,6 +176,8 @@ class Table:
 
 def decode_text(data: bytes) -> str:
     """Returns a file's text, whichever way Windows, a spreadsheet or an editor encoded it."""
+    from bs4 import UnicodeDammit  # slow to import, and most surveys have no text to read
+
     return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "") if data else ""
 
 

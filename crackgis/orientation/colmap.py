@@ -48,7 +48,7 @@ def matches_by_colmap(
     by_lens = defaultdict(list)
     for i, (lens, reduction) in saved.items():
         by_lens[lens, reduction].append(f"{i}.pgm")
-    lenses = [{"images": names, "params": _params(*key)} for key, names in by_lens.items()]
+    lenses = [{"images": names, "params": lens_params(*key)} for key, names in by_lens.items()]
     (folder / "job.json").write_text(json.dumps({"lenses": lenses, "threads": threads, "refine_lenses": refine_lenses}))
     (folder / "pairs.txt").write_text("".join(f"{i}.pgm {j}.pgm\n" for i, j in sorted(pairs)))
     ended = subprocess.run(
@@ -68,7 +68,7 @@ def matches_by_colmap(
     return matches
 
 
-def _params(lens: Lens, reduction: float) -> list[float]:
+def lens_params(lens: Lens, reduction: float) -> list[float]:
     """Returns a reduced photo's lens in COLMAP's terms.
 
     COLMAP puts the corner of the first pixel at (0, 0), and not its centre.

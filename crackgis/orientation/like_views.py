@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -100,6 +99,8 @@ def without_gimbal_offset(matches: Matches, priors: Priors) -> Priors:
         tagged = np.einsum("eij,ej->ei", corrected(offset_rad, priors.rotations[pairs.ravel()]), fixed)
         expected = offset_rad / np.r_[np.full(3, TILT_SIGMA_RAD), HEADING_SIGMA_RAD]
         return np.r_[(tagged - seen).ravel() / _BASELINE_SIGMA_RAD, expected]
+
+    from scipy.optimize import least_squares  # slow to import, and many surveys need none
 
     return replace(priors, rotations=corrected(least_squares(misses, np.zeros(4), loss="soft_l1").x, priors.rotations))
 

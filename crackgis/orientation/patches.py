@@ -88,7 +88,7 @@ def find(patches: Patches, block: Block, photo: int, sources: list[int], grey: A
     if not len(points):
         return np.empty((0, 4))
     start, warps = to_reduced_px(centres, reduction), (warps / reduction).astype(np.float32)
-    spread, at = GRID @ warps, start.astype(np.float32)
+    spread, at = (GRID @ warps).view(np.complex64), start.astype(np.float32)
     for n, (spacing, image) in enumerate(zip(_SPACINGS_PX, _smoothed(grey), strict=True)):
         levels = patches.levels[points, n].astype(np.float32)
         template, contrast = normalised(levels)
@@ -101,7 +101,8 @@ def find(patches: Patches, block: Block, photo: int, sources: list[int], grey: A
         stiffness = slopes @ slopes.transpose(0, 2, 1) + np.float32(1e-6) * np.eye(2, dtype=np.float32)
         solver = spacing * warps.transpose(0, 2, 1) @ np.linalg.inv(stiffness) @ slopes
         for _ in range(_STEPS):
-            seen = normalised(remap(image, at[:, None] + spacing * spread))[0]
+            where = at.view(np.complex64)[:, None] + spacing * spread  # NumPy is slow along an axis of two
+            seen = normalised(remap(image, where.view(np.float32)))[0]
             at = at - (solver @ seen[..., None])[..., 0].clip(-spacing, spacing)
     weakest, strongest = np.linalg.eigvalsh(stiffness).T
     good = ((seen * template).sum(axis=1) > _LEAST_CORRELATION) & (strongest < _MOST_ELONGATED * weakest)
