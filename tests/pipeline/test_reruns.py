@@ -119,7 +119,7 @@ def test_a_newer_format_is_not_overwritten(mosaic, done, run):
 
 def test_a_stopped_run_leaves_nothing_and_resumes(flight, tmp_path, monkeypatch):
     decode, decoded = second_pass.decode, []
-    monkeypatch.setattr(second_pass, "decode", lambda photo: decoded.append(photo.path) or decode(photo))
+    monkeypatch.setattr(second_pass, "decode", lambda photo, rows: decoded.append(photo.path) or decode(photo))
 
     def stop(stage, done, total):
         if stage == "Finding cracks" and done == 3:
