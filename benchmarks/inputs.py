@@ -1,24 +1,28 @@
-"""The simulated inputs of the timings. Each is made once, and kept in `.bench/`."""
+"""The inputs of the timings. Each simulated one is made once, and kept in `.bench/` or in `CRACKGIS_BENCH`."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from crackgis.simulation.flight import Flight, write_flight
+from crackgis.simulation.girder_bridge import GirderBridge, write_girder_bridge
 from crackgis.simulation.orthomosaic import Mosaic, write_orthomosaic
 from crackgis.simulation.scene import Cracking, Optics
 from crackgis.simulation.shapes import crack_ribbon
 
 ROOT = Path(__file__).parents[1]
-FOLDER = ROOT / ".bench"
+FOLDER = Path(os.environ.get("CRACKGIS_BENCH") or ROOT / ".bench")
+STRUCTURES = ROOT.parent / "shared/data/structures"
 SPARSE = Cracking(per_m2=0.5)
 
 # A Mavic 3 Enterprise 3 m above a deck.
 _LARGE = Flight(4, 15, size_px=(5280, 3956), focal_px=3713, overlap=(0.8, 0.7), cracking=SPARSE, seed=3000)
 _LONG = Flight(3, 200, size_px=(1200, 900), focal_px=1100, gsd_mm=1.5, cracking=SPARSE, seed=3004)
+_LONGEST = Flight(3, 1000, size_px=(640, 480), focal_px=590, gsd_mm=2, cracking=SPARSE, seed=3009)
 CASES = {
     "60 photos of 21 MP, 80% and 70% overlap": _LARGE,
     "60 photos of 21 MP, 70% and 60% overlap": replace(_LARGE, overlap=(0.7, 0.6), seed=3001),
@@ -28,10 +32,14 @@ CASES = {
     "12 photos of 3 MP": Flight(seed=3002),
     "60 photos of 1 MP": replace(_LONG, photos_per_strip=20),
     "600 photos of 1 MP": _LONG,
+    "300 photos of 0.3 MP": replace(_LONGEST, photos_per_strip=100),
+    "3,000 photos of 0.3 MP": _LONGEST,
+    "the girder bridge": GirderBridge(seed=3, vehicle=True),
     "orthomosaic of 20 MP": Mosaic(seed=3003),
     "orthomosaic of 100 MP": Mosaic(size_m=(6, 3.9), cracking=SPARSE, seed=3005),
     "orthomosaic of 1,000 MP": Mosaic(size_m=(25, 9.4), cracking=SPARSE, seed=3006),
 }
+REAL = [name for name in ("fountain", "entry") if (STRUCTURES / name).is_dir()]
 
 
 def kept(name: str, write: Callable[[Path], object]) -> Path:
@@ -45,7 +53,19 @@ def kept(name: str, write: Callable[[Path], object]) -> Path:
 def simulated(name: str) -> Path:
     if isinstance(case := CASES[name], Flight):
         return kept(name, lambda path: write_flight(path, case))
+    if isinstance(case, GirderBridge):
+        return kept(name, lambda path: write_girder_bridge(path, case))
     return kept(f"{name}.tif", lambda path: write_orthomosaic(path, case))
+
+
+def source_of(name: str) -> Path:
+    """A simulated input, or the photos of a real structure."""
+    return simulated(name) if name in CASES else STRUCTURES / name / "photos"
+
+
+def named(words: Sequence[str], among: Iterable[str] = (*CASES, *REAL)) -> list[str]:
+    """The names that hold any of the words, or all of them."""
+    return [name for name in among if not words or any(word in name for word in words)]
 
 
 def drawn_survey(count: int, year: int) -> Path:

@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from inputs import STRUCTURES
+
 import crackgis
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.real_structures import score_structure
-
-STRUCTURES = Path(__file__).parents[2] / "shared/data/structures"
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Clocks and tables for the timings."""
 
+import argparse
 import subprocess
 import sys
 import time
@@ -15,6 +16,13 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+
+
+def parser_of(usage: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="*", help="only the inputs whose names hold one of these")
+    parser.add_argument("--rounds", type=int, default=3)
+    return parser
 
 
 def commanded(*command: object) -> tuple[float, float]:

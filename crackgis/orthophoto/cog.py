@@ -170,7 +170,8 @@ def _header(grid: MosaicGrid, levels: Array, lengths: Array) -> bytes:
     # The image and its mask come first, then the overviews, and then their masks.
     layers = [(0, 0), (0, 1), *((level, part) for part in (0, 1) for level in range(1, len(sizes)))]
 
-    def directory(level: int, part: int, start: int, following: int, blocks_start: int) -> bytes:
+    def directory(layer: tuple[int, int], start: int, following: int, blocks_start: int) -> bytes:
+        level, part = layer
         tags = _described(*sizes[level], level > 0, part == 1) | ({} if level or part else own_tags)
         places = blocks_start + offsets[levels == level, part]
         tags[Tag.TileOffsets] = TiffTags.LONG8 if big else TiffTags.LONG, tuple(places.tolist())
@@ -183,9 +184,9 @@ def _header(grid: MosaicGrid, levels: Array, lengths: Array) -> bytes:
         content, at = laid_out.tobytes(start), 8 + 20 * len(tags) if big else 2 + 12 * len(tags)
         return content[:at] + pointer.pack(following) + content[at + pointer.size :]
 
-    *starts, end = accumulate((len(directory(*layer, 0, 0, 0)) for layer in layers), initial=first)
+    *starts, end = accumulate((len(directory(layer, 0, 0, 0)) for layer in layers), initial=first)
     chain = zip(layers, starts, [*starts[1:], 0], strict=True)
-    return b"".join([magic, pointer.pack(first), layout, *(directory(*layer, *link, end) for layer, *link in chain)])
+    return b"".join([magic, pointer.pack(first), layout, *(directory(*link, end) for link in chain)])
 
 
 def _described(height: int, width: int, is_overview: bool, is_mask: bool) -> Tags:
