@@ -4,7 +4,7 @@ BIN := .venv/bin
 ENGINE := .venv/.engine
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow lint bench plugin qgis test-qgis tools
+.PHONY: install demo test test-slow lint bench bench-gpu plugin qgis test-qgis tools
 
 install: $(READY)
 
@@ -66,6 +66,9 @@ $(PEERS)/.ready: benchmarks/peers.txt
 bench: $(READY) plugin qgis $(PEERS)/.ready
 	$(BIN)/python -m compileall -q crackgis
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/against_colmap.py
+	$(BIN)/python benchmarks/cores.py
+	$(BIN)/python benchmarks/projection.py
 	$(BIN)/python benchmarks/peers.py $(PEERS)/bin/python
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/growth.py --only speed
@@ -73,3 +76,6 @@ bench: $(READY) plugin qgis $(PEERS)/.ready
 	$(BIN)/python benchmarks/runtimes.py
 	ONEDNN_MAX_CPU_ISA=AVX2 $(BIN)/python benchmarks/runtimes.py
 	qgis_plugin/in_qgis.sh benchmarks/plugin.py
+
+bench-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py $(BENCH_OPTIONS)
