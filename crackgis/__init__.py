@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from crackgis.records.photo import Photo
     from crackgis.reporting.flight_check import Check
     from crackgis.reporting.growth_summary import Growth
-    from crackgis.reporting.portfolio_summary import Portfolio
+    from crackgis.reporting.portfolio.summary import Portfolio
     from crackgis.reporting.summary import Summary
 
 __version__ = "0.5.0"
@@ -51,7 +51,7 @@ _MODULES = {
     "Growth": "reporting.growth_summary",
     "Photo": "records.photo",
     "Plan": "pipeline.planning",
-    "Portfolio": "reporting.portfolio_summary",
+    "Portfolio": "reporting.portfolio.summary",
     "Summary": "reporting.summary",
     "check": "pipeline.check",
     "describe": "pipeline.describing",

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *(page for name in ("docs", "workflows", "models") for page in (ROOT / name).glob("*.md"))])
+PAGES = sorted(
+    [*ROOT.glob("*.md"), *(page for name in ("docs", "workflows", "models") for page in (ROOT / name).glob("*.md"))]
+)
 
 
 def anchors(page):

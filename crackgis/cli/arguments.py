@@ -81,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     add = command("report", "Write the inspection report, as PDF or HTML.").add_argument
-    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, or the result of track")
+    add("survey", type=Path, metavar="NAME.gpkg", help="a survey, the result of track, or an archive's index")
     add("-o", "--output", required=True, type=Path, metavar="NAME.pdf", help="or NAME.html")
     add("--units", metavar="us", help="inches and feet")
     add("--title", help="(default: the structure's name, or else the file's)")

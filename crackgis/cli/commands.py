@@ -104,7 +104,7 @@ def run_edit() -> None:
 def run_regrade(**options: Any) -> None:
     """Grades a survey again, and prints its summary."""
     from crackgis.pipeline.regrading import regrade
-    from crackgis.reporting import portfolio_summary
+    from crackgis.reporting.portfolio import summary as portfolio_summary
     from crackgis.reporting.summary import files_in_words, in_words
 
     summary = regrade(**options)

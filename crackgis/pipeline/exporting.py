@@ -14,8 +14,9 @@ from crackgis.pipeline.archive.index import current_index
 from crackgis.pipeline.loading import load
 from crackgis.records.change import History
 from crackgis.records.inspection import Inspection
+from crackgis.reporting.document.blocks import Document
 from crackgis.reporting.document.writing import ENDINGS, is_our_page, write_document
-from crackgis.reporting.portfolio_tables import INDEX_TABLES, PLACED_INDEX_TABLES, index_table
+from crackgis.reporting.portfolio.tables import INDEX_TABLES, PLACED_INDEX_TABLES, index_table
 from crackgis.reporting.tables import TABLES, Table, change_table, survey_table, with_places, write_csv, write_geojson
 from crackgis.reporting.units import Units, converted, parse_units
 from crackgis.store.geopackage import Content, content_of
@@ -38,23 +39,33 @@ _LAYERS: dict[Content, dict[str, tuple[str, ...]]] = {  # that each format can h
 def report(
     survey: PathLike, output: PathLike, *, title: str | None = None, units: str | None = None, overwrite: bool = False
 ) -> Path:
-    """Writes the report of a survey, or of the result of `track` with its last survey."""
-    from crackgis.reporting.report.contents import inspection_report
+    """Writes the report of a survey, of the result of `track` with its last survey, or of an archive's index."""
+    from crackgis.reporting.portfolio.report import portfolio_report
 
-    path, target = Path(survey).resolve(), _target(output, ENDINGS, overwrite)
+    path, target, system = Path(survey).resolve(), _target(output, ENDINGS, overwrite), parse_units(units)
     with file_errors_explained(target):
-        inspection: Inspection | None
-        if content_of(path) is Content.HISTORY:
-            inspection, history = _with_last_survey(path)
-            changes = history.changes
+        if content_of(path) is Content.INDEX:
+            with current_index(path) as package:
+                document = portfolio_report(title or "Bridge portfolio", package, system, target.parent)
         else:
-            inspection = load(path)
-            changes = inspection.changes
-        name = title or (inspection and inspection.particulars.structure_name) or as_text(path.stem)
-        document = inspection_report(name, inspection, [c for c in changes if not c.withdrawn], parse_units(units))
+            document = _survey_report(path, title, system)
         with publishing(target) as draft:
             write_document(draft, document)
     return target
+
+
+def _survey_report(path: Path, title: str | None, units: Units) -> Document:
+    from crackgis.reporting.report.contents import inspection_report
+
+    inspection: Inspection | None
+    if content_of(path) is Content.HISTORY:
+        inspection, history = _with_last_survey(path)
+        changes = history.changes
+    else:
+        inspection = load(path)
+        changes = inspection.changes
+    name = title or (inspection and inspection.particulars.structure_name) or as_text(path.stem)
+    return inspection_report(name, inspection, [c for c in changes if not c.withdrawn], units)
 
 
 @seldom_collected()
@@ -87,13 +98,13 @@ def export(
             return target
         source = read_history(path) if content is Content.HISTORY else _on_face(load(path, pictures=False), face)
         if isinstance(source, Inspection) and kind == ".dxf":
-            from crackgis.reporting.dxf import write_dxf
+            from crackgis.reporting.dxf.writing import write_dxf
 
-            write_dxf(draft, source, face, system)
+            write_dxf(draft, source, face, system, target.with_name(f"{target.stem}_images"))
         elif isinstance(source, Inspection) and kind == ".glb":
             from crackgis.reporting.model_3d import write_glb
 
-            write_glb(draft, source, face)
+            write_glb(draft, source, face, system)
         elif kind == ".geojson" and source.crs.geodetic_crs is None:
             raise InputError(
                 f"{path.name} is on a local grid, and GeoJSON needs a place on the map. Export DXF or CSV."
@@ -138,12 +149,13 @@ def _sheets(inspection: Inspection) -> list[str]:
 
 
 def _on_face(inspection: Inspection, face: str | None) -> Inspection:
-    """Keeps only the cracks that lie on one face, if one is given."""
+    """Keeps only the cracks and defects that lie on one face, if one is given."""
     if not face:
         return inspection
     if face not in (names := [each.face_id for each in inspection.faces]):
         raise InputError(f"--face {face}: {inspection.path.name} has only {', '.join(names)}.")
-    return replace(inspection, cracks=[crack for crack in inspection.cracks if face in crack.face_ids])
+    cracks = [crack for crack in inspection.cracks if face in crack.face_ids]
+    return replace(inspection, cracks=cracks, defects=[each for each in inspection.defects if each.face_id == face])
 
 
 def _with_last_survey(path: Path) -> tuple[Inspection | None, History]:

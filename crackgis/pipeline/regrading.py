@@ -17,7 +17,7 @@ from crackgis.pipeline.drafts import held
 from crackgis.pipeline.options import parse_options
 from crackgis.records.inspection import Inspection
 from crackgis.records.standard import Standard
-from crackgis.reporting.portfolio_summary import Portfolio
+from crackgis.reporting.portfolio.summary import Portfolio
 from crackgis.reporting.summary import Summary, summarise
 from crackgis.store.geopackage import Content, content_of, edited
 from crackgis.store.surveys import read_inspection, write_inspection

@@ -12,7 +12,7 @@ _CELLS_A_LINE = 3  # of the grid on which places are taken, to the height of the
 _MOST_CELLS = 4_000_000
 _ANCHORS = (0.5, 0.25, 0.75, 0.02, 0.98)  # shares of a line's vertices, the best first
 _SIDES = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)])
-_GAPS = (0.3, 1.2, 2.5, 4.0)  # between the anchor and the label, in heights of a label
+GAPS = (0.3, 1.2, 2.5, 4.0)  # between the anchor and the label, in heights of a label
 _COST_OF_A_GAP = 4  # as many cells of line under a label are as bad as one height further off
 
 
@@ -24,7 +24,11 @@ class Label:
 
 
 def place_labels(
-    lines: Sequence[Array], sizes: Sequence[tuple[float, float]], bounds: Array, others: Sequence[Array] = ()
+    lines: Sequence[Array],
+    sizes: Sequence[tuple[float, float]],
+    bounds: Array,
+    others: Sequence[Array] = (),
+    tried_gaps: Sequence[float] = GAPS,
 ) -> list[Label | None]:
     """Returns a place within the bounds for the label of each line, or None if there is no room.
 
@@ -38,7 +42,7 @@ def place_labels(
     inked = np.zeros(np.ceil(extent / cell).astype(int)[::-1], np.uint8)
     cv2.polylines(inked, [((line - low) / cell).astype(np.int32) for line in (*lines, *others)], False, 1)
     ink_sums, taken = cv2.integral(inked), np.zeros(inked.shape, bool)
-    sides, gaps = np.tile(_SIDES, (len(_GAPS), 1)), np.repeat(_GAPS, len(_SIDES))
+    sides, gaps = np.tile(_SIDES, (len(tried_gaps), 1)), np.repeat(tried_gaps, len(_SIDES))
 
     labels: list[Label | None] = []
     for line, size in zip(lines, map(np.array, sizes), strict=True):

@@ -3,7 +3,10 @@
 import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -12,6 +15,7 @@ from PIL import Image
 from trimesh.visual import TextureVisuals
 from trimesh.visual.material import PBRMaterial
 
+import crackgis
 from crackgis.assessment.defects import outline_uv
 from crackgis.assessment.elevations import cracks_laid_flat
 from crackgis.geometry.arrays import Array, quarter_turn
@@ -20,48 +24,90 @@ from crackgis.geometry.grids import apply_affine
 from crackgis.geometry.polylines import resample, tangents
 from crackgis.records.face import SurveyedFace, flattened
 from crackgis.records.inspection import Inspection
-from crackgis.store.styles import DEFECT_COLOUR, UNGRADED_COLOUR, severity_colours
+from crackgis.reporting.report.wording import Figures, Subject
+from crackgis.reporting.totals import Total, totals_by_severity
+from crackgis.reporting.units import Units, converted
 
 _TO_GLTF = np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])  # east, north and up to glTF's x, y up and z south
 _CELLS = 40  # along the longer side of a face that is not flat
 _RIBBON_M, _RIBBON_STEP_M = 0.008, 0.01  # a crack is drawn far wider than it is, so that it shows from afar
 _PROUD_M = 0.002  # so that it is not hidden in its face
+_DEFECT_OPACITY = 0.6  # so that the concrete shows through
+_UNLIT = "KHR_materials_unlit"
 
 Triangles = tuple[Array, Array]  # vertices, and the three of each triangle
 
 
-def write_glb(path: Path, inspection: Inspection, only: str | None) -> None:
-    """Draws every face, or `only` one, in metres about the middle of the survey."""
-    cracks, colours, scene = inspection.counted, severity_colours(inspection.standard), trimesh.Scene()
+def write_glb(path: Path, inspection: Inspection, only: str | None, units: Units) -> None:
+    """Draws every face, or `only` one, in metres about the middle of the survey, with the totals in its extras."""
+    subject = Subject(inspection, Figures(units))
+    cracks, scene = subject.cracks, trimesh.Scene()
     corners = shapely.get_coordinates([face.outline for face in inspection.faces], include_z=True)
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
-    marks: dict[tuple[str, tuple[int, int, int]], list[Triangles]] = defaultdict(list)
+    marks: dict[tuple[str, tuple[int, int, int], float], list[Triangles]] = defaultdict(list)
 
     def add(name: str, world: Array, triangles: Array, visual: TextureVisuals) -> None:
-        mesh = trimesh.Trimesh((world - middle) @ _TO_GLTF, triangles, visual=visual, process=False)
-        scene.add_geometry(mesh, node_name=name, geom_name=name)
+        if len(triangles):  # glTF allows no empty mesh
+            mesh = trimesh.Trimesh((world - middle) @ _TO_GLTF, triangles, visual=visual, process=False)
+            scene.add_geometry(mesh, node_name=name, geom_name=name)
 
     for face, own in zip(inspection.faces, cracks_laid_flat(cracks, inspection.faces), strict=True):
         if only not in (None, face.face_id):
             continue
         uv, triangles = _triangulated(face.face, shapely.make_valid(flattened(face.face, face.outline)))
-        if len(triangles):
-            add(f"{face.face_id} {face.kind}", face.face.to_world(uv), triangles, _textured(face, uv))
+        add(f"{face.face_id} {face.kind}", face.face.to_world(uv), triangles, _textured(face, uv))
         for i, lines in own:
             grade = cracks[i].grade
-            colour = UNGRADED_COLOUR if grade.severity is None else colours.get(grade.severity, UNGRADED_COLOUR)
-            marks[f"Cracks {grade.severity_name}", colour] += [_proud(face.face, each) for each in _ribbons(lines)]
-        for defect in (defect for defect in inspection.defects if defect.face_id == face.face_id):
-            marks["Defects", DEFECT_COLOUR].append(
-                _proud(face.face, _triangulated(face.face, outline_uv(defect, face)), 0.5)
-            )
-    for (name, colour), parts in marks.items():
+            ribbons = (_proud(face.face, each) for each in _ribbons(lines))
+            marks[f"Cracks {grade.severity_name}", subject.colour(grade.severity), 1.0] += ribbons
+        for defect in (defect for defect in subject.defects if defect.face_id == face.face_id):
+            severity, area = subject.severity_of(defect), _triangulated(face.face, outline_uv(defect, face))
+            key = f"Defects {subject.grade(severity).text}", subject.colour(severity), _DEFECT_OPACITY
+            marks[key].append(_proud(face.face, area, 0.5))
+    for (name, colour, opacity), parts in marks.items():
         starts = np.cumsum([0, *(len(vertices) for vertices, _ in parts)])
         triangles = np.concatenate([own + start for (_, own), start in zip(parts, starts, strict=False)])
-        linear = [*(np.array(colour) / 255) ** 2.2, 1.0]
-        material = PBRMaterial(name, baseColorFactor=linear, metallicFactor=0.0, doubleSided=True)
+        linear, mode = [*(np.array(colour) / 255) ** 2.2, opacity], "BLEND" if opacity < 1 else "OPAQUE"
+        material = PBRMaterial(name, baseColorFactor=linear, metallicFactor=0.0, doubleSided=True, alphaMode=mode)
         add(name, np.concatenate([vertices for vertices, _ in parts]), triangles, TextureVisuals(material=material))
-    path.write_bytes(trimesh.exchange.gltf.export_glb(scene))
+    extras = _extras(subject, middle, with_quantities=only is None)
+    path.write_bytes(trimesh.exchange.gltf.export_glb(scene, tree_postprocessor=partial(_finish, extras)))
+
+
+def _finish(extras: dict[str, Any], tree: dict[str, Any]) -> None:
+    """Adds the extras, and turns the lighting off: a photo has its own, and a lit soffit would be black."""
+    tree["asset"]["generator"] = f"crackgis {crackgis.__version__}"
+    tree["scenes"][0]["extras"] = extras
+    tree["extensionsUsed"] = [_UNLIT]
+    for material in tree.get("materials", ()):
+        material["extensions"] = {_UNLIT: {}}
+
+
+def _extras(subject: Subject, middle: Array, with_quantities: bool) -> dict[str, Any]:
+    """Returns what the model is of, where its origin is, and its totals in the units asked for."""
+    inspection, given, units = subject.inspection, subject.inspection.particulars, subject.figures.units
+
+    def figures(total: Total) -> dict[str, Any]:
+        columns = converted({name: [value] for name, value in asdict(total).items()}, units)
+        return {name: round(value, 4) for name, (value,) in columns.items()}
+
+    states = list(subject.states.values())
+    elements = [
+        {"element": row.element, "element_number": row.number, "unit": row.unit, "total": row.total}
+        | {"states": dict(zip(states, row.amounts, strict=True))}
+        for row in (subject.elements if with_quantities else ())
+    ]
+    return {
+        "structure_name": given.structure_name,
+        "structure_number": given.structure_number,
+        "survey_date": inspection.date and str(inspection.date),
+        "standard": inspection.standard.name,
+        "crs": inspection.crs.to_string(),
+        "origin": inspection.frame.to_map(middle[None], inspection.crs)[0].round(9).tolist(),
+        "totals": figures(Total.of(subject.cracks, subject.defects)),
+        "states": {subject.grade(each).text: figures(total) for each, total in totals_by_severity(subject).items()},
+        "elements": elements,
+    }
 
 
 def _triangulated(face: Face, area_uv: shapely.Geometry) -> Triangles:

@@ -167,6 +167,10 @@ def write_structures(package: GeoPackage, structures: Iterable[IndexedStructure]
     write_styles(package, portfolio_styles(conditions))
 
 
+def rows_of(columns: Columns) -> list[Row]:
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
 def _fingerprint(package: GeoPackage) -> str | None:
     return package.read(ARCHIVE)["fingerprint"][-1]
 
@@ -174,8 +178,7 @@ def _fingerprint(package: GeoPackage) -> str | None:
 def _features(package: GeoPackage, layer: Layer) -> list[tuple[shapely.Geometry, Row]]:
     rows = package.read(layer)
     shapes = [shapely.Point() if shape is None else shape for shape in rows.shapes(None, WGS84)] if len(rows) else []
-    named = (dict(zip(layer.fields, values, strict=True)) for values in rows.records(*layer.fields))
-    return list(zip(shapes, named, strict=True))
+    return list(zip(shapes, rows_of({name: rows[name] for name in layer.fields}), strict=True))
 
 
 def _columns(rows: Sequence[object], layer: Layer) -> Columns:

@@ -322,7 +322,8 @@ PORTFOLIO_ELEMENTS = Layer(
     None,
     _NAMES
     | {"element": TEXT, "element_number": TEXT, "unit": TEXT, **dict.fromkeys(ELEMENT_FIGURES, REAL)}
-    | {"defect_codes": TEXT, "unit_us": TEXT, **{f"{name}_us": INTEGER for name in ELEMENT_FIGURES}},
+    | {"defect_codes": TEXT, "judged": REAL, "unit_us": TEXT}
+    | {f"{name}_us": INTEGER for name in (*ELEMENT_FIGURES, "judged")},
     key=("structure", "survey", "element"),
 )
 PORTFOLIO_QUANTITIES = Layer(

@@ -6,10 +6,12 @@ import json
 import random
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 import openpyxl
 import pytest
 import shapely
+from bs4 import BeautifulSoup
 
 import crackgis
 from crackgis.pipeline.cache import file_facts
@@ -144,5 +146,25 @@ def test_an_index_of_the_last_release_opens(tmp_path, with_surveys):
     assert (row["rank"], int(row["cracks"])) == ("1", len(cracks))
     assert float(row["length_m"]) == pytest.approx(cracks.length_m.sum(), abs=1e-3)
     assert bool(table(index, layer="quantities")) == with_surveys and index.read_bytes() == before
+    assert row["condition"] in crackgis.report(index, tmp_path / "old.html").read_text("utf-8")
     crackgis.regrade(index)
     assert table(index) == [row] and set(layer(index, "surveys").owner) == {"county"}
+
+
+def test_the_report_ranks_the_structures_and_links_to_their_surveys(index, tmp_path):
+    page = BeautifulSoup(crackgis.report(index, tmp_path / "to send/all.html", units="us").read_bytes(), "html.parser")
+    ranking, elements = (
+        [[cell.text.strip() for cell in row("td")] for row in each("tr") if row("td")] for each in page("table")[:2]
+    )
+    assert [row[:4] for row in ranking] == [
+        ["1", HOSTILE, "B-7", "CS3 poor"],
+        ["2", "Ford", "–", "CS3 poor"],
+        ["3", "Weir", "–", "CS2 fair"],
+        ["–", "Quay", "–", "Not assessed"],
+    ]
+    assert ranking[0][5:] == ["2", "8.20", "0.079", "1.64"] and ranking[3][5:] == ["–"] * 4
+    assert elements == [["Deck", "12", "ft²", *list(table(index, layer="elements", units="us")[0].values())[5:11]]]
+    assert "2 Ford" in page.svg.text and "48.1°N" in page.svg.text and "Brücke" not in [each.text for each in page("b")]
+    links = [tmp_path / "to send" / unquote(link["href"]) for link in page("a")]
+    assert len(links) == 5 and all(map(Path.is_file, links))
+    assert crackgis.report(index, tmp_path / "all.pdf").read_bytes().startswith(b"%PDF")

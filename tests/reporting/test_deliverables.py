@@ -112,7 +112,14 @@ def test_the_3d_model_has_the_faces_at_true_size_with_their_marks(spalled):
     meshes = trimesh.load_scene(crackgis.export(spalled, spalled.with_suffix(".glb"))).geometry
     areas_m2 = {name: mesh.area for name, mesh in meshes.items()}
     assert areas_m2 == pytest.approx(
-        {"F1 deck": 40, "F2 wall": 10, "Cracks CS2 fair": 0.008 * 4 * FOOT_M, "Defects": 0.7}, rel=0.01
+        {
+            "F1 deck": 40,
+            "F2 wall": 10,
+            "Cracks CS2 fair": 0.008 * 4 * FOOT_M,
+            "Defects CS3 poor": 0.5,
+            "Defects CS2 fair": 0.2,
+        },
+        rel=0.01,
     )
     assert meshes["F1 deck"].face_normals[0] == pytest.approx([0, 1, 0], abs=1e-3)  # glTF's y is up
     assert meshes["F1 deck"].visual.material.baseColorTexture.size == (1250, 500)

@@ -77,8 +77,7 @@ def test_dxf_is_true_to_scale_by_grade(reviewed, bridge, tmp_path):
     assert lengths_by_layer(path) == pytest.approx({"CRACK_CS3_POOR": 1.5, "CRACK_CS2_FAIR": 0.8})
     document = ezdxf.readfile(path)
     assert document.units == ezdxf.units.M and not document.audit().has_errors
-    label = next(text.plain_text() for text in document.modelspace().query("TEXT") if "C0001" in text.dxf.text)
-    assert "Brücke 桥 line" in label and "°" not in label and "\\U+" not in label
+    assert "C0001 1.90 mm" in [text.plain_text() for text in document.modelspace().query("TEXT[layer=='LABELS']")]
     assert lengths_by_layer(crackgis.export(reviewed, tmp_path / "b.dxf", face="f2")) == pytest.approx(
         {"CRACK_CS2_FAIR": 0.8}
     )

@@ -1,6 +1,6 @@
 """Sums up one structure from its surveys' own files: their totals, its condition, its growth and its quantities."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date as Date
 from functools import reduce
@@ -24,9 +24,9 @@ from crackgis.records.standard import Standard
 from crackgis.reporting.elements import element_columns
 from crackgis.reporting.summary import NOTHING_SEARCHED
 from crackgis.reporting.units import Units
-from crackgis.store.geopackage import Columns, Rows
+from crackgis.store.geopackage import Rows
 from crackgis.store.histories import read_history
-from crackgis.store.index import IndexedStructure, IndexedSurvey, Row
+from crackgis.store.index import IndexedStructure, IndexedSurvey, Row, rows_of
 from crackgis.store.report_rows import quantity_columns
 from crackgis.store.schema import FORMAT_VERSION
 from crackgis.store.styles import severity_levels
@@ -153,7 +153,7 @@ def _condition(surveys: Sequence[IndexedSurvey], damage: Sequence[_Damage]) -> S
         condition=NoGrade.NOT_ASSESSED,
         surveys=len(surveys),
         survey_date=latest.survey_date,
-        message=" ".join(f"{row.survey}: {row.message}" for row in unused) or None,
+        message=" ".join(f"{row.survey}: " * (len(surveys) > 1) + (row.message or "") for row in unused) or None,
         geopackage=latest.geopackage,
     )
     if not assessed and not damage:
@@ -227,13 +227,9 @@ def _quantities(structure: str, current: Mapping[str, Inspection]) -> tuple[list
         own = assessed[name] | ({row.element for row in inspection.quantities} - listed)
         listed |= own
         names = {"structure": structure, "survey": name}
-        quantities += [names | row for row in _rows(quantity_columns(inspection.quantities)) if row["element"] in own]
+        quantities += [names | row for row in rows_of(quantity_columns(inspection.quantities)) if row["element"] in own]
         if has_condition_states(inspection.standard):
             metric, us = (element_columns(inspection, units) for units in (Units.METRIC, Units.US))
             both = metric | {f"{column}_us": values for column, values in us.items()}
-            elements += [names | row for row in _rows(both) if row["element"] in own]
+            elements += [names | row for row in rows_of(both) if row["element"] in own]
     return elements, quantities
-
-
-def _rows(columns: Columns) -> Iterator[Row]:
-    return (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))

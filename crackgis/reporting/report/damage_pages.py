@@ -28,6 +28,9 @@ from crackgis.reporting.summary import total_length_m
 from crackgis.store.styles import DEFECT_COLOUR
 from crackgis.text import shortened
 
+SCHEDULE_MARKS = (
+    "The width is the one that sets the state. g: gauged on site. ~: too fine for the pixels. *: close to a limit."
+)
 _DESCRIBED = 10  # cracks, each with its widths plotted
 _PICTURED_STATES = 2
 _PHOTOS_ACROSS = 5
@@ -147,9 +150,8 @@ def _description(subject: Subject, crack: Crack) -> Iterator[Paragraph]:
     yield Paragraph(shortened(crack.evidence.photo or "Drawn by the reviewer", _PLACE_CHARACTERS), "quiet")
 
 
-def other_defects(subject: Subject) -> Iterator[Block]:
-    if not subject.defects:
-        return
+def defect_table(subject: Subject) -> Table:
+    """Returns a row for each defect, without the reviewer's notes."""
     figures, sheets = subject.figures, subject.sheets
     columns = [
         Column("Defect"),
@@ -166,13 +168,19 @@ def other_defects(subject: Subject) -> Iterator[Block]:
             figures.bare(defect.area_m2, "m2"),
             subject.grade(subject.severity_of(defect)),
             str(defect.survey_date or ""),
-            defect.review.note or "",
         ]
         for defect in subject.defects
     ]
+    return Table([*columns, Column("First seen")], rows)
+
+
+def other_defects(subject: Subject) -> Iterator[Block]:
+    if not subject.defects:
+        return
+    sheets = subject.sheets
     yield Heading("Other defects")
     yield Paragraph("The reviewer drew and graded these.")
-    yield Table([*columns, Column("First seen"), Column("Note", "prose")], rows)
+    yield _with_notes(defect_table(subject), subject.defects)
     views = {d: close_view(sheet, rings, DEFECT_COLOUR) for sheet in sheets.values() for d, rings in sheet.defects}
     cells = [
         [
@@ -192,9 +200,13 @@ def _kind(defect: Defect) -> str:
     return defect.kind.replace("_", " ")
 
 
-def schedule(subject: Subject) -> Iterator[Block]:
-    if not (cracks := subject.cracks[:_MOST_LISTED]):
-        return
+def _with_notes(table: Table, damage: Sequence[Crack | Defect]) -> Table:
+    rows = [[*row, each.review.note or ""] for row, each in zip(table.rows, damage, strict=True)]
+    return Table([*table.columns, Column("Note", "prose")], rows)
+
+
+def crack_table(subject: Subject, cracks: Sequence[Crack]) -> Table:
+    """Returns a row for each crack, without the reviewer's notes. `SCHEDULE_MARKS` explains it."""
     figures, stationed = subject.figures, subject.inspection.bridge.axis is not None
     columns = [Column("Crack"), Column("Where", "prose"), *[figures.column("Station", "m")] * stationed, Column("Type")]
     columns += [figures.column("Length", "m"), figures.column("Width", "mm"), Column("State"), Column("Review")]
@@ -208,18 +220,21 @@ def schedule(subject: Subject) -> Iterator[Block]:
             _graded_width(subject, crack),
             f"{crack.grade.severity_name}{'*' * bool(crack.grade.borderline)}",
             crack.review.state,
-            crack.review.note or "",
         ]
         for crack in cracks
     ]
-    words = (
-        "The width is the one that sets the state. g: gauged on site. ~: too fine for the pixels. *: close to a limit."
-    )
+    return Table(columns, rows)
+
+
+def schedule(subject: Subject) -> Iterator[Block]:
+    if not (cracks := subject.cracks[:_MOST_LISTED]):
+        return
+    words = SCHEDULE_MARKS
     if len(cracks) < len(subject.cracks):
         words += f" These are the worst {len(cracks):,}, and the spreadsheet has all."
     yield Heading("Schedule of cracks")
     yield Paragraph(words, "quiet")
-    yield Table([*columns, Column("Note", "prose")], rows)
+    yield _with_notes(crack_table(subject, cracks), cracks)
 
 
 def _graded_width(subject: Subject, crack: Crack) -> str | None:
