@@ -121,7 +121,7 @@ def write_girder_bridge(
 ) -> Truth:
     """Saves the flight's photos. The same bridge gives the same photos on any number of cores."""
     simulated = SimulatedBridge(bridge)
-    card, count = Card(folder, bridge, np.random.default_rng(bridge.seed + 1 + bridge.aged)), len(simulated.cameras)
+    card, count = Card(folder, bridge, np.random.default_rng(bridge.seed + 1)), len(simulated.cameras)
     for number, (light, tint, range_m) in enumerate(_in_order(simulated.photograph, count)):
         card.save(simulated.world_camera(number), light, range_m, tint=tint)
         progress(number + 1, count)

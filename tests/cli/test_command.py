@@ -1,11 +1,15 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
+import pypdfium2
 import pytest
 
+from crackgis.simulation.girder_bridge import DEMO_BRIDGE
 from tests.helpers import layer
 
 # Fails the run if anything in it so much as looks up a host, or starts a process that could.
@@ -23,16 +27,34 @@ sys.exit(status)
 
 
 @pytest.mark.slow
-def test_the_demo_says_that_it_is_simulated_and_stays_offline(tmp_path):
+def test_the_tutorial_runs_as_written_and_the_demo_stays_offline(tmp_path, run, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
+    first, *rest = (
+        shlex.split(line)[1:] for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    )
     environment = os.environ | {"HOME": str(tmp_path / "home")}
     done = subprocess.run(
-        [sys.executable, "-c", OFFLINE, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", OFFLINE, *first], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert "SIMULATED" in done.stdout and "demo.gpkg" in done.stdout and "Warning" not in done.stderr
-    drawn_m = float(re.search(r"drew \d+ cracks, ([\d.]+) m", done.stdout)[1])
-    assert layer(tmp_path / "demo/demo.gpkg").length_m.sum() == pytest.approx(drawn_m, rel=0.1)
+    drawn_m, cracks = (
+        float(re.search(r"drew \d+ cracks, ([\d.]+) m", done.stdout)[1]),
+        layer(tmp_path / "demo/demo.gpkg"),
+    )
+    assert cracks.length_m.sum() == pytest.approx(drawn_m, rel=0.1)
+    assert cracks.width_max_mm.max() < 2 * DEMO_BRIDGE.cracking.width_mm[1]
     assert [path.name for path in tmp_path.iterdir()] == ["demo"]
+
+    monkeypatch.chdir(tmp_path)
+    for arguments in rest:
+        status, printed = run(*arguments)
+        assert status == 0, printed
+    changes = layer("demo/next-year.gpkg", "changes").change.value_counts()
+    assert changes["new"] >= 2 and changes["grown"] >= 2 and changes["stable"] > 0.7 * len(cracks)
+    with pypdfium2.PdfDocument("demo/next-year.pdf") as report:
+        words = report[0].get_textpage().get_text_bounded()
+    assert "Demo bridge" in words and f"{changes['grown']} cracks grew, and {changes['new']} appeared" in words
 
 
 def test_help_imports_nothing_heavy():

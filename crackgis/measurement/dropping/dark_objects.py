@@ -21,6 +21,8 @@ from crackgis.surfaces.surface import Surface
 _WIDE_PX = 8  # nothing narrower is judged here
 _LIKE_WIDTH = 1 / 3  # of its greatest width, down to which a stretch counts as the same wide thing
 _LEAST_WIDTHS_LONG = 5
+# Beside a much finer line it must be longer, since a crack does not open so suddenly but may run into an object.
+_MUCH_FINER, _LEAST_WIDTHS_LONG_BESIDE_FINE = 1 / 6, 10
 _CLEAN_WEIGHT = 0.5  # a profile of less crosses another branch, so it is not as wide as it seems
 _NO_WEIGHT = 1e-3  # a profile that counts only where a crack has no other
 
@@ -59,13 +61,22 @@ def _stubby_points(graph: CrackGraph) -> Array:
     """Flags the points of each crack that are about as wide as its widest, if together they are short."""
     points, edges, samples = graph.points, graph.edges, graph.samples
     piece, width_m = connected_labels(len(points), edges), samples.width_mm / 1000
-    wide = (samples.width_mm >= _WIDE_PX * samples.gsd_mm) & (samples.weight > _CLEAN_WEIGHT)
-    widest_m = np.zeros(len(points))
-    np.maximum.at(widest_m, piece[edges], np.where(wide, width_m, 0)[edges])
+    wide = samples.width_mm >= _WIDE_PX * samples.gsd_mm
+    # The image that a line is drawn from may have no clean profile where another image has one.
+    clean = np.flatnonzero(wide & (samples.weight > _CLEAN_WEIGHT))
+    apart_m, nearest = KDTree(points[clean]).query(points[wide])
+    clean_width_m, widest_m = np.zeros((2, len(points)))
+    confirmed_m = np.minimum(np.append(width_m[clean], 0)[nearest], width_m[wide])
+    clean_width_m[wide] = confirmed_m * (apart_m <= graph.tolerance_m[wide])
+    np.maximum.at(widest_m, piece[edges], clean_width_m[edges])
     alike = (widest_m[piece] > 0) & (width_m >= _LIKE_WIDTH * widest_m[piece])
-    steps_m = norm(points[edges[:, 0]] - points[edges[:, 1]]) * alike[edges].mean(axis=1)
-    length_m = np.bincount(piece[edges[:, 0]], steps_m, len(points))
-    return alike & (length_m < _LEAST_WIDTHS_LONG * widest_m)[piece]
+    steps_m = norm(points[edges[:, 0]] - points[edges[:, 1]])
+    length_m, fine_m = (
+        np.bincount(piece[edges[:, 0]], steps_m * flags[edges].mean(axis=1), len(points))
+        for flags in (alike, width_m < _MUCH_FINER * widest_m[piece])
+    )
+    least_widths = np.where(fine_m > length_m / 2, _LEAST_WIDTHS_LONG_BESIDE_FINE, _LEAST_WIDTHS_LONG)
+    return alike & (length_m < least_widths * widest_m)[piece]
 
 
 def without_flankless(seen: Observation, surfaces: Mapping[int, Surface], drops: DropList) -> Observation:

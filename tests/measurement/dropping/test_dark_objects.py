@@ -1,5 +1,7 @@
 """A dark object is no wide crack, and a wide crack is no dark object."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -33,6 +35,19 @@ def test_a_crack_that_runs_into_a_black_pad_keeps_its_own_width_and_length():
     (found,), reasons = concluded(observed([(20, 70), (345, 70)], (crack, 2), (pad, 28)))
     assert found.width_max_mm == pytest.approx(2, abs=0.4) and found.length_m == pytest.approx(0.26, abs=0.015)
     assert reasons == [Reason.STUBBY]
+
+
+def test_a_fine_crack_does_not_run_on_along_a_long_pad():
+    crack, pad = [(10, 70), (200, 70)], [(212, 70), (375, 70)]
+    (found,), _ = concluded(observed([(10, 70), (375, 70)], (crack, 2), (pad, 24)))
+    assert found.width_max_mm == pytest.approx(2, abs=0.4) and found.length_m == pytest.approx(0.19, abs=0.015)
+
+
+def test_a_pad_gives_no_width_though_only_a_second_image_measures_it():
+    seen = observed([(20, 70), (345, 70)], ([(20, 70), (280, 70)], 2), ([(295, 70), (345, 70)], 28))
+    by_a_junction = replace(seen, weight=np.where(seen.width_mm > 8, 1e-3, seen.weight))
+    (found,), _ = concluded(by_a_junction, replace(seen, source="b.jpg"))
+    assert found.width_max_mm == pytest.approx(2, abs=0.4)
 
 
 def test_a_crack_through_a_dark_hole_stays_one_and_is_not_measured_there():
