@@ -23,6 +23,7 @@ _CONDITIONS = {_SOUND: Condition.SOUND, _UNKNOWN: Condition.NOT_ASSESSABLE, NOT_
 _SPOTS_A_FOOT = 5
 _FEWEST_SPOTS, _MOST_PLAN_SPOTS = 400, 400_000
 _MOSTLY = 0.9
+_STRAIGHT_SHARE = 0.8  # of its convex hull, that a straight member fills
 _LEVEL_SHARE = 0.1  # an element of any face is a slab if its top and underside are this much of what was seen
 _THINNEST_SLAB_M = 1.0  # in plan; anything thinner is a wall
 _BEARINGS = 72  # from which a pier must have been seen
@@ -227,19 +228,34 @@ def _plan_spots(inspection: Inspection, index: int, faces: Sequence[SurveyedFace
 
 def _running_lengths(element: Element, parts: Sequence[_Part]) -> Amounts:
     direction = long_side(element.outline)[0]
-    start_m, end_m = np.quantile(shapely.get_coordinates(element.outline) @ direction[:2], (0, 1))
-    edges_m = np.append(np.arange(start_m, end_m, UNIT_M), end_m)
+    start_m, end_m, length_m = _centre_line(element.outline, direction[:2])
+    edges_m = np.append(np.arange(0, length_m, UNIT_M), length_m)
 
     def foot(points: Array) -> Array:
-        return np.clip((points @ direction - start_m) // UNIT_M, 0, len(edges_m) - 2)
+        return np.clip((points @ direction - start_m) * length_m / (end_m - start_m) // UNIT_M, 0, len(edges_m) - 2)
 
     crack_points, severities = _crack_columns(parts)
     crack_foot, spot_foot = foot(crack_points), foot(np.concatenate([np.empty((0, 3)), *(p.points for p in parts)]))
     visible = np.concatenate([np.empty(0, bool), *(part.visible for part in parts)])
     lengths_m: Amounts = defaultdict(float)
-    for i, length_m in enumerate(np.diff(edges_m).tolist()):
-        lengths_m[_state(severities[crack_foot == i], visible[spot_foot == i])] += length_m
+    for i, foot_m in enumerate(np.diff(edges_m).tolist()):
+        lengths_m[_state(severities[crack_foot == i], visible[spot_foot == i])] += foot_m
     return lengths_m
+
+
+def _centre_line(outline: shapely.Geometry, along: Array) -> tuple[float, float, float]:
+    """Returns where a member's centre line starts and ends in a direction, and its length.
+
+    That is shorter than the outline where the ends are skewed, and longer where the member curves.
+    """
+    laid = shapely.transform(outline, lambda xy: xy @ np.array([along, quarter_turn(along)]).T)
+    start_m, low_m, end_m, high_m = laid.bounds
+    if laid.geom_type == "Polygon" and laid.area < _STRAIGHT_SHARE * laid.convex_hull.area:
+        quarter_m = laid.length / 4  # the length is that of the rectangle with the same area and perimeter
+        return start_m, end_m, max(quarter_m + max(quarter_m**2 - laid.area, 0) ** 0.5, end_m - start_m)
+    middle = shapely.LineString([(x, (low_m + high_m) / 2) for x in (start_m, end_m)])
+    start_m, _, end_m, _ = shapely.intersection(laid.convex_hull, middle).bounds
+    return start_m, end_m, end_m - start_m
 
 
 def _crack_columns(parts: Sequence[_Part]) -> tuple[Array, Array]:

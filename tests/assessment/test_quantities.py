@@ -21,6 +21,7 @@ FOOT = 0.3048
 DECK = FACES[0], (10, 4)
 SOFFIT = Face(np.array([0, 4, 99.7]), np.diag([1.0, -1, -1])), (10, 4)
 SLAB = Element("Slab", shapely.box(0, 0, 10, 4))
+ARC = np.linspace(-0.5, 0.5, 50)
 
 
 def assessed(tmp_path, faces, cracks=(), *elements, finest_mm=0.2):
@@ -112,6 +113,20 @@ def test_a_square_pier_is_sound_only_when_seen_all_round(tmp_path, sides, state)
     faces = [(Face((n - u) / 2, np.array([u, (0, 0, 1), n])), (1, 3)) for n, u in zip(outward, along, strict=True)]
     element = Element("Pier", shapely.box(-0.5, -0.5, 0.5, 0.5), unit=Unit.EACH)
     assert amounts(assessed(tmp_path, faces, [], element)) == {state: 1}
+
+
+@pytest.mark.parametrize(
+    ("outline", "length_m"),
+    [
+        (shapely.Polygon([(0, 0), (3, 0), (3.5, 0.9), (0.5, 0.9)]), 3),
+        (shapely.LineString([(0.5, 0), (7.5, 0)]).buffer(0.5), 8),
+        (shapely.LineString(20 * np.c_[np.sin(ARC), np.cos(ARC)] - (0, 19)).buffer(0.3, cap_style="flat"), 20),
+    ],
+    ids=["skewed", "round-nosed", "curved"],
+)
+def test_a_running_length_is_that_of_the_centre_line(tmp_path, outline, length_m):
+    rows = assessed(tmp_path, [DECK], (), Element("Girder", outline, unit=Unit.LENGTH)).quantities
+    assert sum(row.quantity for row in rows) == pytest.approx(length_m, rel=0.005)
 
 
 def test_advice_on_pixel_size_follows_each_elements_table(tmp_path):

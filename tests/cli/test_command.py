@@ -29,9 +29,7 @@ sys.exit(status)
 @pytest.mark.slow
 def test_the_tutorial_runs_as_written_and_the_demo_stays_offline(tmp_path, run, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
-    first, *rest = (
-        shlex.split(line)[1:] for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines()
-    )
+    first, *rest = (shlex.split(line) for line in re.findall("^crackgis (.*)", page, re.MULTILINE))
     environment = os.environ | {"HOME": str(tmp_path / "home")}
     done = subprocess.run(
         [sys.executable, "-c", OFFLINE, *first], cwd=tmp_path, env=environment, capture_output=True, text=True

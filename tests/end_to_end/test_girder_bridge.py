@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,9 @@ from crackgis.pipeline.loading import load
 from crackgis.records.face import flattened
 from crackgis.simulation.bridge_score import score_bridge
 from crackgis.simulation.girder_bridge import GirderBridge, write_girder_bridge
+from crackgis.simulation.girder_elements import write_bridge_file
 from tests.helpers import Mapped, layer
+from tests.true_quantities import true_quantities
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +38,17 @@ def test_no_surface_is_in_two_faces_and_next_to_none_is_invented(found):
     assert reported_m2 == pytest.approx(sum(member.shown_m2 for member in found.members), rel=0.05)
     assert all(member.reported_m2 < 1.03 * member.shown_m2 for member in found.members if member.shown_m2 > 0.5)
     assert found.on_no_member_m2 < 0.01 * reported_m2
+
+
+def test_the_quantities_agree_with_the_true_members_and_cracks(girders, tmp_path):
+    path = shutil.copy(girders.summary.output, tmp_path)
+    crackgis.regrade(path, bridge=write_bridge_file(tmp_path / "elements.geojson", GirderBridge()))
+    rows = layer(path, "quantities")
+    totals, cracked = (each.groupby("element").quantity.sum() for each in (rows, rows[rows.severity > 0]))
+    for name, (total, true_cracked) in true_quantities(GirderBridge(), girders.truth).items():
+        assert totals[name] == pytest.approx(total, rel=0.005), name
+        # A foot counts whole or not at all, and one foot is a tenth of the cap.
+        assert np.abs(np.subtract(true_cracked, cracked.get(name, 0))).min() <= max(0.03 * total, 0.31), name
 
 
 def test_each_faces_outline_coverage_and_quantities_give_one_area(girders):
