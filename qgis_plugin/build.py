@@ -1,4 +1,4 @@
-"""Writes dist/crackgis_qgis.zip: the plugin, its licence, and the engine's wheel."""
+"""Writes dist/crackgis_qgis.zip: the plugin, its README and licence, and the engine's wheel."""
 
 import argparse
 import shutil
@@ -24,15 +24,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         # From a copy, since setuptools would put into the wheel whatever an earlier build left behind.
         for name in ("crackgis", "models"):
-            shutil.copytree(ROOT / name, Path(scratch, name))
+            shutil.copytree(ROOT / name, Path(scratch, name), ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, scratch)
         subprocess.run(
             [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", scratch, scratch], check=True
         )
-        for path in [*sorted(PLUGIN.glob("*.py")), PLUGIN / "icon.svg", ROOT / "LICENSE", *Path(scratch).glob("*.whl")]:
+        own = sorted(path for path in PLUGIN.iterdir() if path.suffix in (".py", ".svg", ".md"))
+        for path in [*own, ROOT / "LICENSE", *Path(scratch).glob("*.whl")]:
             archive.write(path, f"{PLUGIN.name}/{path.name}")
-        metadata = (PLUGIN / "metadata.txt").read_text().format(version=crackgis.__version__, **vars(given))
+        metadata = (PLUGIN / "metadata.txt").read_text("utf-8").format(version=crackgis.__version__, **vars(given))
         archive.writestr(f"{PLUGIN.name}/metadata.txt", metadata)
     if target.stat().st_size > MOST_BYTES:
         sys.exit(f"{target} is over {MOST_BYTES // 10**6} MB.")

@@ -25,6 +25,7 @@ STANDARDS = [
     for title, name in (("AASHTO", "aashto"), ("JTG/T H21", "jtg-h21"), ("MLIT", "mlit"), ("Eurocode 2", "eurocode2"))
     for material, suffix in (("reinforced", ""), ("prestressed", "-prestressed"))
 ]
+_DEVICES = [("A GPU if it works", ""), ("CPU", "cpu"), ("NVIDIA GPU", "cuda"), ("Apple GPU", "mps")]
 _SCALE_OPTIONS = ("distance", "control", "scale-bars", "gsd")
 _CHECK_OPTIONS = (*_SCALE_OPTIONS, "poses", "surface", "face", "focal-35mm", "input-crs", "standard")
 
@@ -79,6 +80,7 @@ class AnalysePage(QWidget):
             "input-crs": ("Input CRS", crs_chooser("the input's own")),
             "crs": ("Output CRS", crs_chooser("automatic")),
             "model": ("Model", chooser("GetFile", "the default", "Model (*.safetensors)")),
+            "device": ("Device", choices(QComboBox(), _DEVICES)),
         }
         self.more = QgsCollapsibleGroupBoxBasic("More options")
         self.more.setLayout(

@@ -137,6 +137,8 @@ class Dock(QgsDockWidget):
         self.activity.start(f"Upgrading to {copy.name}", work, lambda _: self.open(str(copy)))
 
     def _failed(self, failure: Failure) -> None:
+        if isinstance(failure, engine.NoTorch):
+            self.setup.torch.setChecked(True)
         if isinstance(failure, engine.NoEngine):
             self._ask_for_engine()
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
+from pathlib import Path
 from typing import Callable, Mapping, Sequence
 
 from qgis.PyQt.QtCore import QProcess, QProcessEnvironment
@@ -12,6 +14,7 @@ _QGIS_OWN = (
     *("PYTHON", "__PYVENV_LAUNCHER__", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
     *("PROJ_LIB", "PROJ_DATA", "PROJ_NETWORK", "GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV"),
 )
+_MISLEADING_PIP = ("PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_ROOT")  # it would install outside the environment
 _KEPT_LINES = 200
 
 
@@ -29,17 +32,28 @@ class Cancelled(Exception):
     pass
 
 
+def _clean_environment() -> QProcessEnvironment:
+    """Returns QGIS's environment without what points into QGIS, whose libraries Windows would also find by the PATH."""
+    environment = QProcessEnvironment.systemEnvironment()
+    for name in environment.keys():  # noqa: SIM118
+        if name.upper().startswith(_QGIS_OWN + _MISLEADING_PIP):
+            environment.remove(name)
+    if root := environment.value("OSGEO4W_ROOT"):
+        folders = environment.value("PATH").split(os.pathsep)
+        others = [folder for folder in folders if Path(root) not in (Path(folder), *Path(folder).parents)]
+        environment.insert("PATH", os.pathsep.join(others))
+    return environment
+
+
 def run(
     command: Sequence[str],
     on_line: Callable[[str], None] = lambda line: None,
     cancelled: Callable[[], bool] = lambda: False,
     variables: Mapping[str, str] | None = None,
+    as_qgis: bool = False,
 ) -> tuple[int, str]:
     """Blocks, so call it from a task. Returns the exit status (-1 for a crash) and the last of the output."""
-    environment = QProcessEnvironment.systemEnvironment()
-    for name in environment.keys():  # noqa: SIM118
-        if name.upper().startswith(_QGIS_OWN):
-            environment.remove(name)
+    environment = QProcessEnvironment.systemEnvironment() if as_qgis else _clean_environment()
     for name, value in {
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",

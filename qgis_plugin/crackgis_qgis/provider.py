@@ -31,7 +31,19 @@ from .process import Cancelled, Failure
 from .store import file_of
 
 _GPKG = "GeoPackage (*.gpkg)"
-_ADVANCED = ("POSES", "SURFACE", "DISTANCE", "CONTROL", "SCALE_BARS", "GSD", "FOCAL_35MM", "INPUT_CRS", "CRS", "MODEL")
+_ADVANCED = (
+    "POSES",
+    "SURFACE",
+    "DISTANCE",
+    "CONTROL",
+    "SCALE_BARS",
+    "GSD",
+    "FOCAL_35MM",
+    "INPUT_CRS",
+    "CRS",
+    "MODEL",
+    "DEVICE",
+)
 
 
 def _file(name: str, words: str, optional: bool = True, kinds: str = "") -> Any:
@@ -172,6 +184,7 @@ class Map(_Algorithm):
             QgsProcessingParameterString("DATE", "Date (YYYY-MM-DD)", optional=True),
             QgsProcessingParameterCrs("CRS", "Output CRS", optional=True),
             _file("MODEL", "Model"),
+            QgsProcessingParameterString("DEVICE", "Device (auto, cpu, cuda or mps)", optional=True),
             _overwrite(),
             QgsProcessingParameterFileDestination("OUTPUT", "Survey", _GPKG),
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsCoordinateTransform, QgsFeatureRequest, QgsGeometry, QgsProject, QgsVectorLayer
@@ -230,7 +231,7 @@ class ReviewPage(QWidget):
                 )
             ]
             ((folder,),) = self.store.sql("SELECT photo_folder FROM survey")
-            photo = self.store.beside(f"{folder}/{crack['photo']}") if crack["photo_outline"] else None
+            photo = self.store.beside(str(Path(folder or "", crack["photo"]))) if crack["photo_outline"] else None
         self.plot.show_widths(widths_mm, crack.get("length_m") or 0)
         if not (photo and self.picture.show_photo(photo, json.loads(crack["photo_outline"]))):
             self.picture.show_jpeg(crack.get("chip"), "Its widest part" if crack.get("chip") else "")

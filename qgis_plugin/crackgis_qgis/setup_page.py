@@ -10,12 +10,12 @@ from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
 from . import engine
 from .activity import Activity
-from .installer import Installation, Request, carried_wheel, has_nvidia_gpu, proxy_url
+from .installer import Installation, Request, carried_wheel, has_nvidia_gpu, proxy_variables
 from .widgets import button, chooser, column, form, plain_label, row
 
 _WORDS = (
-    "crackgis does its work in an engine that runs beside QGIS. Installing it downloads about 2 GB of packages, once, "
-    "into your QGIS profile. It needs no admin rights, and your photos never leave this computer."
+    "crackgis does its work in an engine that runs beside QGIS. Installing it downloads about 400 MB of packages, "
+    "once. It needs no admin rights, and your photos never leave this computer."
 )
 
 
@@ -28,9 +28,9 @@ class SetupPage(QWidget):
         self.wheel = chooser("GetFile", "the one that the plugin carries", "Wheel (*.whl)")
         self.offline = chooser("GetDirectory", "to install without a network")
         self.existing = chooser("GetFile", "the program called crackgis")
-        self.cuda = QCheckBox("Use the NVIDIA GPU (about 3 GB more)")
-        self.cuda.setChecked(has_nvidia_gpu())
-        self.cuda.setHidden(not has_nvidia_gpu())
+        gpu = " and use the NVIDIA GPU (about 3 GB)" if has_nvidia_gpu() else ""
+        self.torch = QCheckBox(f"Add torch, to learn from reviews{gpu}")
+        self.torch.setChecked(engine.has_torch())  # so that an upgrade keeps it
         self.install_button = button("Install the engine", self.install, main=True)
         self.use_button = button("Use this engine", self.use_existing)
         self.back_button = button("Back", self.done.emit)
@@ -42,14 +42,14 @@ class SetupPage(QWidget):
         other.setCollapsed(True)
         self.setLayout(
             column(
-                plain_label(_WORDS), self.cuda, row(self.back_button, None, self.install_button), other, None, margin=8
+                plain_label(_WORDS), self.torch, row(self.back_button, None, self.install_button), other, None, margin=8
             )
         )
 
     def install(self) -> None:
         folder = Path(self.offline.filePath()) if self.offline.filePath() else None
         request = Request(
-            Path(self.wheel.filePath() or carried_wheel() or ""), folder, self.cuda.isChecked(), proxy_url()
+            Path(self.wheel.filePath() or carried_wheel() or ""), folder, self.torch.isChecked(), proxy_variables()
         )
         self.activity.start(
             "Installing", lambda job: Installation(request, job.report, job.isCanceled).run(), self._ready
@@ -59,6 +59,6 @@ class SetupPage(QWidget):
         path = self.existing.filePath()
         self.activity.start("Trying the engine", lambda job: engine.adopt(path, job.isCanceled), self._ready)
 
-    def _ready(self, version: str) -> None:
+    def _ready(self, words: str) -> None:
         self.done.emit()
-        self.activity.say(f"The engine is ready (version {version}).")
+        self.activity.say(words)

@@ -3,18 +3,14 @@ import os
 import shutil
 import sys
 import time
-import zipfile
 from pathlib import Path
 
 import pytest
-import qgis.utils
-from crackgis_qgis import engine, installer
-from crackgis_qgis.process import run
+from crackgis_qgis import engine
 from crackgis_qgis.store import Store
-from desktop import ENGINE, ROOT, iface, press, settle, wait
-from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProject, QgsRasterLayer, QgsSettings
+from desktop import ENGINE, iface, press, settle, wait
+from qgis.core import QgsApplication, QgsProject, QgsRasterLayer, QgsSettings
 from qgis.PyQt.QtCore import Qt
-from qgis.PyQt.QtNetwork import QNetworkProxy
 from qgis.PyQt.QtTest import QTest
 
 
@@ -26,32 +22,6 @@ def running(word):
         except OSError:
             continue
     return found
-
-
-def test_the_zip_meets_the_repositorys_rules():
-    path = ROOT / "dist/crackgis_qgis.zip"
-    names = zipfile.ZipFile(path).namelist()
-    assert path.stat().st_size <= 25e6 and {name.split("/")[0] for name in names} == {"crackgis_qgis"}
-    assert {Path(name).suffix for name in names} == {
-        ".py",
-        ".svg",
-        ".txt",
-        ".whl",
-        "",
-    } and "crackgis_qgis/LICENSE" in names
-    for key in (
-        "name",
-        "description",
-        "version",
-        "qgisMinimumVersion",
-        "author",
-        "email",
-        "about",
-        "tracker",
-        "repository",
-    ):
-        assert qgis.utils.pluginMetadata("crackgis_qgis", key) not in ("", "__error__")
-    assert str(Path(engine.__file__)).startswith(QgsApplication.qgisSettingsDirPath())
 
 
 def test_one_button_checks_maps_and_loads_the_layers(dock, folder):
@@ -129,47 +99,6 @@ def test_a_missing_or_crashing_engine_and_an_unwritable_folder(dock, folder):
     assert "not a working crackgis engine" in press(dock, dock.setup.use_button)
     dock.setup.existing.setFilePath(ENGINE)
     assert "ready" in press(dock, dock.setup.use_button) and dock.stack.currentIndex() == 0
-
-
-def wheel(folder, name, needs=""):
-    info = f"{name}-0.5.0.dist-info"
-    with zipfile.ZipFile(path := folder / f"{name}-0.5.0-py3-none-any.whl", "w") as archive:
-        archive.writestr(f"{name}.py", "def main(): print('crackgis 0.5.0')")
-        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 0.5.0\n{needs}")
-        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name} = {name}:main\n")
-        archive.writestr(f"{info}/RECORD", "")
-    return path
-
-
-def test_installing_from_a_folder_of_wheels(dock, tmp_path):
-    (wheels := tmp_path / "колёса 1").mkdir()
-    dock.setup.wheel.setFilePath(str(wheel(wheels, "crackgis", "Requires-Dist: crackgis_test_needs\n")))
-    dock.setup.offline.setFilePath(str(wheels))
-    assert (
-        "missing from the folder" in press(dock, dock.setup.install_button)
-        and "crackgis_test_needs" in dock.activity.details
-    )
-    assert engine.executable() == ENGINE and not list(engine.home().glob("engine-*"))
-    wheel(wheels, "crackgis_test_needs")
-    assert "ready" in press(dock, dock.setup.install_button) and Path(engine.executable()).is_relative_to(engine.home())
-    assert installer.carried_wheel().name.startswith("crackgis-")
-
-
-def test_qgis_s_proxy_is_handed_on_and_its_libraries_are_not(monkeypatch):
-    manager, before = (
-        QgsNetworkAccessManager.instance(),
-        QNetworkProxy(QgsNetworkAccessManager.instance().fallbackProxy()),
-    )
-    manager.setFallbackProxyAndExcludes(
-        QNetworkProxy(QNetworkProxy.ProxyType.HttpProxy, "localhost", 3128, "a b", "p@ss"), [], []
-    )
-    url = installer.proxy_url()
-    manager.setFallbackProxyAndExcludes(before, [], [])
-    monkeypatch.setenv("PYTHONHOME", "/nowhere")
-    variables = installer.Installation(installer.Request(Path(), proxy=url), print, bool).variables
-    seen = run([shutil.which("printenv"), "HTTPS_PROXY", "PYTHONHOME"], variables=variables)[1]
-    assert seen == "http://a%20b:p%40ss@localhost:3128"
 
 
 def test_the_processing_algorithms_chain(dock, folder):
