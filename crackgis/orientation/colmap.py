@@ -52,7 +52,7 @@ def matches_by_colmap(
     (folder / "job.json").write_text(json.dumps({"lenses": lenses, "threads": threads, "refine_lenses": refine_lenses}))
     (folder / "pairs.txt").write_text("".join(f"{i}.pgm {j}.pgm\n" for i, j in sorted(pairs)))
     ended = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("colmap_job.py"), folder],
+        [sys.executable, "-P", Path(__file__).with_name("colmap_job.py"), folder, str(os.getpid())],
         cwd=folder,
         env=os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP", "SQLITE_TMPDIR"), str(folder)),
         stdin=subprocess.DEVNULL,

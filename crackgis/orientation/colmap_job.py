@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from crackgis.lifetime import end_with
+
 _FEATURES = 4096
 
 
@@ -50,4 +52,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    end_with(int(sys.argv[2]))
     main(Path(sys.argv[1]))

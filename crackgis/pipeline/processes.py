@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
@@ -12,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
+
+from crackgis.lifetime import end_with
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,4 @@ def _start_worker(
             break
     gc.set_threshold(*gc_thresholds)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends us, with one message
-    threading.Thread(target=_die_with, args=(parent_pid,), daemon=True).start()
-
-
-def _die_with(parent_pid: int) -> None:
-    """Ends this process when its parent does. An orphan would hold its survey's lock against the run that resumes."""
-    import psutil
-
-    try:
-        psutil.Process(parent_pid).wait()
-    finally:
-        os._exit(1)
+    end_with(parent_pid)
