@@ -4,7 +4,7 @@ BIN := .venv/bin
 ENGINE := .venv/.engine
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow lint bench bench-gpu plugin qgis test-qgis tools
+.PHONY: install demo test test-slow test-slow-units test-end-to-end lint bench bench-gpu plugin qgis test-qgis tools wine test-windows
 
 install: $(READY)
 
@@ -24,8 +24,13 @@ demo: $(ENGINE)
 test: $(READY)
 	$(BIN)/pytest -m "not slow"
 
-test-slow: $(READY)
-	$(BIN)/pytest -m slow
+test-slow: test-slow-units test-end-to-end
+
+test-slow-units: $(READY)
+	$(BIN)/pytest -m slow --ignore tests/end_to_end
+
+test-end-to-end: $(READY)
+	$(BIN)/pytest tests/end_to_end
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -55,6 +60,15 @@ test-qgis: $(READY) plugin qgis
 	touch $@
 
 tools: .tools/.ready
+
+.windows/.ready: pyproject.toml .ci/windows/set_up.sh | $(READY)
+	.ci/windows/set_up.sh
+	touch $@
+
+wine: .windows/.ready
+
+test-windows: plugin wine
+	.ci/windows/test.sh
 
 PEERS := .bench/peers
 

@@ -14,6 +14,7 @@ from tests.portfolio import four_bridges
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 END_TO_END = Path(__file__).with_name("end_to_end")
+collect_ignore = ["windows"]  # `make test-windows` asks for it by name
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them

@@ -26,6 +26,8 @@ fi
 # pip would judge the dependencies' conditions by this machine, so uv chooses them and pip only fetches them.
 for_windows=(--quiet --python .venv --python-platform x86_64-pc-windows-msvc --python-version $version --only-binary :all:)
 .venv/bin/uv pip compile "${for_windows[@]}" pyproject.toml --upgrade --output-file .windows/engine.txt
-.venv/bin/pip download --quiet --no-deps --platform win_amd64 --python-version $version --only-binary :all: \
+rm -rf .windows/wheels $drive/tools
+.venv/bin/pip download --quiet --quiet --no-deps --platform win_amd64 --python-version $version --only-binary :all: \
     --requirement .windows/engine.txt --dest .windows/wheels
-.venv/bin/uv pip install "${for_windows[@]}" --constraint .windows/engine.txt --target $drive/tools fiona openpyxl pyqt5 pytest
+.venv/bin/uv pip install "${for_windows[@]}" --constraint .windows/engine.txt --target $drive/tools \
+    fiona openpyxl pypdfium2 pyqt5 pytest
