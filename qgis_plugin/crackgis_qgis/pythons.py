@@ -28,7 +28,7 @@ def candidates() -> list[str]:
     # A program started from the macOS Dock has hardly any PATH, and OSGeo4W replaces it.
     folders = [os.environ.get("PATH", ""), "/opt/homebrew/bin", "/usr/local/bin"]
     of_qgis = [sys.exec_prefix, str(Path(sys.exec_prefix, "bin")), str(Path(sys.executable).parent)]
-    paths = [*_registered()]
+    paths = _registered()
     for places in (folders, of_qgis):
         paths += filter(None, (shutil.which(name, path=place) for name in names for place in places))
     # In WindowsApps is a stub that opens the Store, or a Python whose files only it can see.
@@ -46,18 +46,21 @@ def fault_of(python: str, cancelled: Callable[[], bool]) -> str | None:
     return log.strip().rpartition("\n")[2] or f"exit status {status}"
 
 
-def _registered() -> Iterator[str]:
-    """Yields the Pythons that Windows' registry lists, by PEP 514."""
-    if sys.platform == "win32":
-        import winreg
+def _registered() -> list[str]:
+    """Returns the Pythons that Windows' registry lists, by PEP 514."""
+    if sys.platform != "win32":
+        return []
+    import winreg
 
-        def subkeys(hive: int, key: str) -> Iterator[str]:
-            with suppress(OSError), winreg.OpenKey(hive, key) as parent:  # which is also how the list ends
-                for number in count():
-                    yield f"{key}\\{winreg.EnumKey(parent, number)}"
+    def subkeys(hive: int, key: str) -> Iterator[str]:
+        with suppress(OSError), winreg.OpenKey(hive, key) as parent:  # which is also how the list ends
+            for number in count():
+                yield f"{key}\\{winreg.EnumKey(parent, number)}"
 
-        for hive in (winreg.HKEY_CURRENT_USER, winreg.HKEY_LOCAL_MACHINE):
-            for company in subkeys(hive, "Software\\Python"):
-                for release in subkeys(hive, company):
-                    with suppress(OSError):
-                        yield str(Path(winreg.QueryValue(hive, f"{release}\\InstallPath"), "python.exe"))
+    found = []
+    for hive in (winreg.HKEY_CURRENT_USER, winreg.HKEY_LOCAL_MACHINE):
+        for company in subkeys(hive, "Software\\Python"):
+            for release in subkeys(hive, company):
+                with suppress(OSError):
+                    found.append(str(Path(winreg.QueryValue(hive, f"{release}\\InstallPath"), "python.exe")))
+    return found
