@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from crackgis.assessment.bridge import long_side
 from crackgis.assessment.defects import outline_uv
 from crackgis.assessment.elevations import cracks_laid_flat
 from crackgis.geometry.arrays import Array
@@ -60,7 +61,8 @@ class Facets:
             }
             for face in self.faces
         ]
-        return {"pictures": pictures, "facets": facets, "size_m": float(np.linalg.norm(np.ptp(corners, axis=0)))}
+        east, north, _ = long_side(self.faces[0].outline)[0]
+        return {"pictures": pictures, "facets": facets, "length_deg": float(np.degrees(np.arctan2(north, east)))}
 
     def marks(self, inspection: Inspection) -> dict[str, Any]:
         """Returns the pieces of the cracks and the defects on each facet, as its number, an ID, a colour and lines."""

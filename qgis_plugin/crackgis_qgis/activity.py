@@ -46,6 +46,7 @@ class Job(QgsTask):
 
 class Activity(QWidget):
     failed = pyqtSignal(object)
+    starting = pyqtSignal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,6 +68,7 @@ class Activity(QWidget):
         if self.job is not None:
             self.message.setText("Another job is running. Wait for it, or cancel it.")
             return
+        self.starting.emit()
         self.job, self._started = Job(title, work), time.monotonic()
         self.job.reported.connect(self._show_progress)
         self.job.told.connect(on_event)

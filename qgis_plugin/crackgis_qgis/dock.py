@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from typing import Any
 
 from qgis.core import QgsProject, QgsVectorLayer
@@ -11,6 +12,9 @@ from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QFrame, QScrollArea, QSt
 from . import engine
 from .activity import Activity
 from .analyse_page import AnalysePage, free_name
+from .bridge_page import BridgePage
+from .defects_page import DefectsPage
+from .editor import Editor
 from .growth_page import GrowthPage
 from .handover_page import HandoverPage
 from .layers import show, zoom_to
@@ -20,7 +24,8 @@ from .process import Failure
 from .review_page import ReviewPage
 from .setup_page import SetupPage
 from .store import NEWEST_FORMAT, Store, file_of, loaded, quoted
-from .widgets import button, choices, column, row
+from .views import Views
+from .widgets import choices, column, row, tool_button
 
 
 class Dock(QgsDockWidget):
@@ -29,7 +34,10 @@ class Dock(QgsDockWidget):
         self.setObjectName("crackgis")
         self.iface, self.activity = iface, Activity()
         self.setup, self.analyse = SetupPage(self.activity), AnalysePage(self.activity)
-        self.review, self.growth = ReviewPage(iface, self.activity), GrowthPage(iface, self.activity)
+        self.editor = Editor(self.activity)
+        self.views = Views(iface, self.editor)
+        self.bridge, self.review = BridgePage(self.editor, self.views), ReviewPage(self.editor, self.views)
+        self.defects, self.growth = DefectsPage(self.editor, self.views), GrowthPage(self.editor, self.views)
         self.handover = HandoverPage(iface, self.activity)
         self.portfolio = PortfolioPage(iface, self.activity)
         self.learning = LearnButton(self.review, self.activity)
@@ -37,7 +45,9 @@ class Dock(QgsDockWidget):
         self.tabs, self.stack, self.surveys = QTabWidget(), QStackedWidget(), QComboBox()
         for page, title in (
             (self.analyse, "Analyse"),
+            (self.bridge, "Bridge"),
             (self.review, "Review"),
+            (self.defects, "Defects"),
             (self.growth, "Growth"),
             (self.handover, "Report"),
             (self.portfolio, "Portfolio"),
@@ -48,7 +58,15 @@ class Dock(QgsDockWidget):
             scroll.setFrameShape(QFrame.Shape.NoFrame)
             self.tabs.addTab(scroll, title)
         work, body = QWidget(), QWidget()
-        top = row(self.surveys, button("Open…", self._ask, "Open a survey, a result of Compare, or an archive's index"))
+        self.tabs.tabBar().setStyleSheet("QTabBar::tab { min-width: 0; padding: 5px 6px }")
+        self.open_button = tool_button("Open a survey, a result of Compare, or an index", self._ask, "mActionFileOpen")
+        self.undo_button = tool_button("Undo", self.editor.undo, "mActionUndo")
+        self.redo_button = tool_button("Redo", self.editor.redo, "mActionRedo")
+        self.walls_button = tool_button("Show walls and soffits, laid flat", self.views.open_elevation, text="Walls")
+        self.solid_button = tool_button("Show the survey in 3D", self.views.open_solid, text="3D")
+        top = row(
+            self.surveys, self.open_button, self.undo_button, self.redo_button, self.walls_button, self.solid_button
+        )
         top.setStretch(0, 1)
         work.setLayout(column(top, self.tabs))
         self.stack.addWidget(work)
@@ -59,11 +77,13 @@ class Dock(QgsDockWidget):
         body.setMinimumWidth(410)
         self.setWidget(body)
 
-        self.setup.done.connect(lambda: self.stack.setCurrentIndex(0))
+        self.setup.done.connect(self._engine_ready)
         self.analyse.wants_setup.connect(self._ask_for_engine)
         self.activity.failed.connect(self._failed)
         self.analyse.mapped.connect(self._mapped)
         self.learning.learnt.connect(self._learnt)
+        self.editor.changed.connect(self._offer_tools)
+        self.tabs.currentChanged.connect(self._turned)
         self.growth.tracked.connect(self.open)
         self.portfolio.chosen.connect(self.open)
         self.surveys.activated.connect(self._chosen)
@@ -71,6 +91,7 @@ class Dock(QgsDockWidget):
         for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
             signal.connect(self._list_surveys)
         self._list_surveys()
+        self._offer_tools()
         try:
             engine.executable()
         except engine.NoEngine:
@@ -86,39 +107,67 @@ class Dock(QgsDockWidget):
                 return
             if store.is_index:
                 self.portfolio.show_index(store)
-                self.tabs.setCurrentWidget(self.portfolio.parent().parent())
+                self.turn_to(self.portfolio)
                 return
         except Failure as failure:
             self.activity.fail(failure)
             return
         fresh, layer = not loaded(store.path, "cracks" if store.is_survey else "changes"), show(store)
         if store.is_survey:
-            self.review.open(store, layer)
+            self._edit(store, layer)
             self.growth.add(str(store.path))
-        changes = next(iter(loaded(store.path, "changes")), None)
-        self.growth.open(*((store, changes) if changes is not None else (None, None)))
+        self.growth.open(store, layer)
         self.handover.open(store, layer)
         self._list_surveys()
         self.iface.setActiveLayer(layer)
         if fresh:
             whole = store.layer("faces", styled=False) if store.is_survey else layer
             zoom_to(self.iface.mapCanvas(), layer, whole.extent(), 0.04)
-        self.tabs.setCurrentIndex(1 if store.is_survey else 2)
+        self.turn_to(self.review if store.is_survey else self.growth)
+
+    def turn_to(self, page: QWidget) -> None:
+        self.tabs.setCurrentIndex(next(i for i in range(self.tabs.count()) if self.tabs.widget(i).isAncestorOf(page)))
 
     def shut(self) -> None:
         if self.activity.job is not None:
             self.activity.job.cancel()
             self.activity.job.waitForFinished(10_000)
-        self.review.open(None, None)
+        self._edit(None, None)
+        self.editor.channel.stop()
         self.portfolio.open(None, None)
         QgsProject.instance().layersWillBeRemoved.disconnect(self._forget)
         for signal in (QgsProject.instance().layersAdded, QgsProject.instance().layersRemoved):
             signal.disconnect(self._list_surveys)
 
+    def _edit(self, store: Store | None, cracks: QgsVectorLayer | None) -> None:
+        """Turns every page and view that edits to another survey, once all that was typed about the last is saved."""
+        self.review.card.show_crack(None)
+        self.bridge.save()
+        self.defects.save()
+        self.editor.open(store)
+        self.views.open()
+        self.review.open(store, cracks)
+        self.bridge.refill()
+        self.defects.refill()
+        self._offer_tools()
+
+    def _offer_tools(self, *_: Any) -> None:
+        for each, step in ((self.undo_button, "undo"), (self.redo_button, "redo")):
+            words = self.editor.state.get(step)
+            each.setEnabled(bool(words))
+            each.setToolTip(html.escape(f"{step.capitalize()}: {words}") if words else step.capitalize())
+        self.walls_button.setEnabled(bool(self.views.flat_ids))
+        self.solid_button.setEnabled(self.editor.store is not None)
+
+    def _turned(self, index: int) -> None:
+        self.views.stop_drawing()
+        if self.editor.state and self.activity.job is None:  # Processing or the command may have regraded it
+            self.editor.refresh()
+
     def _mapped(self, path: str) -> None:
         self.open(path)
         self.tabs.setCurrentIndex(0)  # its notes are to be read before its cracks
-        self.activity.say(f"Saved as {Store(path).path.name}. Read the notes above, then go on to Review.")
+        self.activity.say(f"Saved as {Store(path).path.name}. Read the notes above, then go on to Bridge.")
 
     def _learnt(self, model: str, findings: str) -> None:
         self.analyse.use_model(model, findings)
@@ -146,7 +195,12 @@ class Dock(QgsDockWidget):
         if path := self.surveys.itemData(index):
             self.open(path)
 
+    def _engine_ready(self) -> None:
+        self.stack.setCurrentIndex(0)
+        self.editor.refresh()
+
     def _ask_for_engine(self) -> None:
+        self.editor.channel.stop()  # on Windows, an engine that is running cannot be replaced
         self.stack.setCurrentWidget(self.setup)
 
     def _ask(self) -> None:
@@ -163,9 +217,10 @@ class Dock(QgsDockWidget):
 
     def _forget(self, layers: list[Any]) -> None:
         going = {layer.id() if isinstance(layer, QgsVectorLayer) else layer for layer in layers}
+        if self.review.cracks is not None and self.review.cracks.id() in going:
+            self._edit(None, None)
         for page, layer in (
-            (self.review, self.review.cracks),
-            (self.growth, self.growth.changes),
+            (self.growth, self.growth.layer),
             (self.handover, self.handover.layer),
             (self.portfolio, self.portfolio.layer),
         ):

@@ -38,6 +38,8 @@ _LAYERS = (
     ("faces", "Faces", False),
     ("coverage", "Coverage", True),
 )
+_VISIBLE = {name: visible for name, _, visible in _LAYERS}
+_UNEDITED = {"photos", "faces", "coverage"}
 _LABELS_FROM_SCALE = 60
 _WAL = "qgis/walForSqlite3"
 _PEN_MM = 'min(0.35 + 0.22 * coalesce("width_max_mm", 1), 1.6)'
@@ -51,25 +53,74 @@ def show(store: Store) -> QgsVectorLayer:
     project = QgsProject.instance()
     group = project.layerTreeRoot().insertGroup(0, store.path.stem)
 
-    def add(layer: QgsMapLayer, visible: bool, expanded: bool = False) -> None:
-        project.addMapLayer(layer, False)
-        node = group.addLayer(layer)
-        node.setItemVisibilityChecked(visible)
-        node.setExpanded(expanded)
-
-    for name, title, visible in (each for each in _LAYERS if each[0] in store.tables):
-        layer = store.layer(name, title)
-        if name == "cracks":
-            kinds = {kind for (kind,) in store.sql("SELECT face FROM faces")}
-            dress(layer, store, "face = 'deck'" if kinds > {"deck"} else "true")
+    for name in (name for name, *_ in _LAYERS if name in store.tables):
+        layer = _styled(store, name)
         if name == main and not project.mapLayers():
             project.setCrs(layer.crs())
-        add(layer, visible or name == main, name == main)
+        _add(group, layer, _VISIBLE[name] or name == main).setExpanded(name == main)
     decks = "SELECT face_id FROM faces WHERE face = 'deck' AND shape != 'cylinder'"
     for (face_id,) in store.sql(decks) if store.is_survey else ():
         if (raster := face_image(store, face_id, f"Orthomosaic {face_id}", in_plan=True)) is not None:
-            add(raster, True)
+            _add(group, raster, True)
     return loaded(store.path, main)[0]
+
+
+def follow_file(store: Store) -> None:
+    """Has the map show what the engine has written. A layer that is only there while it has rows comes and goes."""
+    project, before = QgsProject.instance(), set(store.tables)
+    store.reread()
+    layers: dict[str, list[QgsVectorLayer]] = {}
+    for layer in project.mapLayers().values():
+        if (file := file_of(layer)) and file[0] == store.path and file[1] in (before | store.tables) - _UNEDITED:
+            layers.setdefault(file[1], []).append(layer)
+    for name, own in layers.items():
+        for layer in own:
+            if name in store.tables:
+                selected = layer.selectedFeatureIds()
+                layer.reload()
+                layer.selectByIds(selected)
+                layer.triggerRepaint()
+            else:
+                project.removeMapLayer(layer.id())
+    main = next(iter(layers.get("cracks" if store.is_survey else "changes", ())), None)
+    if main is None or (node := project.layerTreeRoot().findLayer(main)) is None:
+        return
+    for name, *_ in _LAYERS:
+        if name in store.tables - before and not layers.get(name):
+            above = [*_VISIBLE][: [*_VISIBLE].index(name)]
+            files = [file_of(each.layer()) for each in node.parent().findLayers()]
+            place = sum(file is not None and file[0] == store.path and file[1] in above for file in files)
+            _add(node.parent(), _styled(store, name), _VISIBLE[name], min(place, len(node.parent().children())))
+
+
+def _styled(store: Store, name: str) -> QgsVectorLayer:
+    layer = store.layer(name, next(title for table, title, _ in _LAYERS if table == name))
+    if name == "cracks":
+        kinds = {kind for (kind,) in store.sql("SELECT face FROM faces")}
+        dress(layer, store, "face = 'deck'" if kinds > {"deck"} else "true")
+    if name == "defects":
+        dress_defects(layer)
+    return layer
+
+
+def _add(group: Any, layer: QgsMapLayer, visible: bool, place: int = -1) -> Any:
+    QgsProject.instance().addMapLayer(layer, False)
+    node = group.insertLayer(place, layer)
+    node.setItemVisibilityChecked(visible)
+    node.setExpanded(False)
+    return node
+
+
+def dress_defects(layer: QgsVectorLayer, like: QgsVectorLayer | None = None) -> None:
+    """Labels each defect with its true area, and draws them `like` those of another layer."""
+    if like is not None:
+        layer.setRenderer(like.renderer().clone())
+    words = """concat("defect_id", ' ', replace("kind", '_', ' '), ', ' || format_number("area_m2", 3) || ' m²')"""
+    label = haloed_label(words, 8)
+    label.placement = QgsPalLayerSettings.Placement.OutsidePolygons
+    label.scaleVisibility, label.minimumScale = like is None, 4 * _LABELS_FROM_SCALE
+    layer.setLabeling(QgsVectorLayerSimpleLabeling(label))
+    layer.setLabelsEnabled(True)
 
 
 def dress(layer: QgsVectorLayer, store: Store, in_view: str | None = None) -> None:

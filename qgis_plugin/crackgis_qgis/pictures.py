@@ -6,26 +6,34 @@ import math
 from pathlib import Path
 from typing import Any, Sequence
 
-from qgis.PyQt.QtCore import QPointF, QRect, QRectF, QSize, Qt
+from qgis.PyQt.QtCore import QPointF, QRect, QRectF, QSize, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QImage, QImageReader, QPainter, QPen, QPolygonF
 from qgis.PyQt.QtWidgets import QSizePolicy, QWidget
 
 Line = Sequence[Sequence[float]]
 _LONGEST_PX = 1400
+_ARROW_PX = 28
 
 
 class Picture(QWidget):
-    """Holding the mouse on it hides the outline."""
+    """Holding the mouse on it hides the outline. As one of several, it has an arrow at each side."""
+
+    turned = pyqtSignal(int)  # by one, forward or back
 
     def __init__(self, least_height: int) -> None:
         super().__init__()
         self.image, self.caption, self._bare = QImage(), "", False
         self.lines: list[Line] = []
+        self.pages = ""  # such as "2 of 6"
         self.setMinimumHeight(least_height)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
     def show_jpeg(self, jpeg: Any, caption: str) -> None:
         self.image, self.lines, self.caption = QImage.fromData(jpeg) if jpeg else QImage(), [], caption
+        self.count_pages(0, 1)
+
+    def count_pages(self, index: int, count: int) -> None:
+        self.pages = f"{index + 1} of {count}" if count > 1 else ""
         self.update()
 
     def show_photo(self, path: Path, lines: Sequence[Line]) -> bool:
@@ -49,6 +57,10 @@ class Picture(QWidget):
         return not self.image.isNull()
 
     def mousePressEvent(self, event: Any) -> None:
+        for step, area in self._arrows().items():
+            if area.contains(event.pos()):
+                self.turned.emit(step)
+                return
         self._bare = True
         self.update()
 
@@ -70,12 +82,21 @@ class Picture(QWidget):
             for line in () if self._bare else self.lines:
                 for side in (-6, 6):
                     painter.drawPolyline(_beside([(area.x() + scale * x, area.y() + scale * y) for x, y in line], side))
-        if self.caption:
-            words = painter.boundingRect(self.rect().adjusted(5, 3, -5, -3), Qt.AlignmentFlag.AlignBottom, self.caption)
+        painter.setPen(QColor("white"))
+        if caption := ", ".join(filter(None, (self.caption, self.pages))):
+            words = painter.boundingRect(self.rect().adjusted(5, 3, -5, -3), Qt.AlignmentFlag.AlignBottom, caption)
             painter.fillRect(words.adjusted(-5, -2, 5, 3), QColor(0, 0, 0, 150))
-            painter.setPen(QColor("white"))
-            painter.drawText(words, Qt.AlignmentFlag.AlignBottom, self.caption)
+            painter.drawText(words, Qt.AlignmentFlag.AlignBottom, caption)
+        painter.setPen(QPen(QColor("white"), 2))
+        for step, arrow in self._arrows().items():
+            painter.fillRect(arrow, QColor(0, 0, 0, 150))
+            corners = [QPointF(-3 * step, -7), QPointF(4 * step, 0), QPointF(-3 * step, 7)]
+            painter.drawPolyline(QPolygonF(corners).translated(QRectF(arrow).center()))
         painter.end()
+
+    def _arrows(self) -> dict[int, QRect]:
+        lefts = {-1: 0, 1: self.width() - _ARROW_PX} if self.pages else {}
+        return {step: QRect(x, self.height() // 2 - _ARROW_PX, _ARROW_PX, 2 * _ARROW_PX) for step, x in lefts.items()}
 
 
 def _beside(line: Line, offset_px: float) -> QPolygonF:

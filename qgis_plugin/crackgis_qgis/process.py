@@ -45,14 +45,8 @@ def _clean_environment() -> QProcessEnvironment:
     return environment
 
 
-def run(
-    command: Sequence[str],
-    on_line: Callable[[str], None] = lambda line: None,
-    cancelled: Callable[[], bool] = lambda: False,
-    variables: Mapping[str, str] | None = None,
-    as_qgis: bool = False,
-) -> tuple[int, str]:
-    """Blocks, so call it from a task. Returns the exit status (-1 for a crash) and the last of the output."""
+def started(command: Sequence[str], variables: Mapping[str, str] | None = None, as_qgis: bool = False) -> QProcess:
+    """Returns a program that is running, with its standard input open."""
     environment = QProcessEnvironment.systemEnvironment() if as_qgis else _clean_environment()
     for name, value in {
         "PYTHONUTF8": "1",
@@ -66,6 +60,18 @@ def run(
     process.start(command[0], list(command[1:]))
     if not process.waitForStarted(30_000):
         raise Failure(f"{command[0]} could not be started: {process.errorString()}")
+    return process
+
+
+def run(
+    command: Sequence[str],
+    on_line: Callable[[str], None] = lambda line: None,
+    cancelled: Callable[[], bool] = lambda: False,
+    variables: Mapping[str, str] | None = None,
+    as_qgis: bool = False,
+) -> tuple[int, str]:
+    """Blocks, so call it from a task. Returns the exit status (-1 for a crash) and the last of the output."""
+    process = started(command, variables, as_qgis)
     process.closeWriteChannel()
     log: deque[str] = deque(maxlen=_KEPT_LINES)
     try:

@@ -10,6 +10,7 @@ from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingOutputFile,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterBoolean,
@@ -28,7 +29,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from . import engine
 from .process import Cancelled, Failure
-from .store import file_of
+from .store import file_of, layers_of
 
 _GPKG = "GeoPackage (*.gpkg)"
 _ADVANCED = (
@@ -55,14 +56,17 @@ def _amount(name: str, words: str) -> Any:
     return QgsProcessingParameterNumber(name, words, kind, optional=True, minValue=0)
 
 
+def _standard() -> Any:
+    words = "Standard (aashto, jtg-h21, mlit, eurocode2, or a TOML file)"
+    return QgsProcessingParameterString("STANDARD", words, optional=True)
+
+
 def _flight() -> list[Any]:
     folder = QgsProcessingParameterFile.Behavior.Folder
     return [
         QgsProcessingParameterFile("INPUT", "Folder of photos", folder, optional=True),
         QgsProcessingParameterRasterLayer("ORTHOMOSAIC", "Orthomosaic", optional=True),
-        QgsProcessingParameterString(
-            "STANDARD", "Standard (aashto, jtg-h21, mlit, eurocode2, or a TOML file)", optional=True
-        ),
+        _standard(),
         _file("POSES", "Poses"),
         _file("SURFACE", "Surface (DSM or mesh)"),
         _amount("DISTANCE", "Distance to the surface, m"),
@@ -73,6 +77,10 @@ def _flight() -> list[Any]:
         _amount("FOCAL_35MM", "Focal length as for 35 mm film, mm"),
         QgsProcessingParameterCrs("INPUT_CRS", "Input CRS", optional=True),
     ]
+
+
+def _units() -> Any:
+    return QgsProcessingParameterString("UNITS", "Units (metric or us)", optional=True)
 
 
 def _overwrite() -> Any:
@@ -199,6 +207,41 @@ class Check(_Algorithm):
         return _flight()
 
 
+class Regrade(_Algorithm):
+    command, title = "regrade", "Regrade a survey"
+    help = "Grades a survey again in place: after edits made with QGIS's own tools, or by another standard or bridge."
+
+    def parameters(self) -> list[Any]:
+        return [
+            _file("INPUT", "Survey", False, _GPKG),
+            _standard(),
+            _file("BRIDGE", "Bridge (axis and elements)"),
+            QgsProcessingParameterString("STRUCTURE", "Structure, if the bridge file has several", optional=True),
+        ]
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        super().initAlgorithm(configuration)
+        self.addOutput(QgsProcessingOutputFile("OUTPUT", "The same survey"))
+
+    def prepareAlgorithm(self, parameters: dict[str, Any], context: Any, feedback: Any) -> bool:
+        super().prepareAlgorithm(parameters, context, feedback)
+        if any(layer.isModified() for layer in self._layers()):
+            raise QgsProcessingException(f"{self.values['INPUT']} has unsaved edits. Save its layers first.")
+        return True
+
+    def processAlgorithm(self, parameters: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
+        return {**super().processAlgorithm(parameters, context, feedback), "OUTPUT": self.values["INPUT"]}
+
+    def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
+        for layer in self._layers():
+            layer.reload()
+            layer.triggerRepaint()
+        return {}
+
+    def _layers(self) -> list[Any]:
+        return layers_of(Path(self.values["INPUT"] or "").resolve())
+
+
 class Track(_Algorithm):
     command, title, loads = "track", "Track growth", "changes"
     help = "Finds what changed over two or more surveys of one structure."
@@ -210,14 +253,15 @@ class Track(_Algorithm):
 
 class Report(_Algorithm):
     command, title = "report", "Write a report"
-    help = "Writes the inspection report of a survey or of its growth, as one HTML file."
+    help = "Writes the inspection report of a survey or of its growth, as PDF or HTML."
 
     def parameters(self) -> list[Any]:
         return [
             _file("INPUT", "Survey", False, _GPKG),
             QgsProcessingParameterString("TITLE", "Structure", optional=True),
+            _units(),
             _overwrite(),
-            QgsProcessingParameterFileDestination("OUTPUT", "Report", "HTML files (*.html)"),
+            QgsProcessingParameterFileDestination("OUTPUT", "Report", "PDF (*.pdf);;HTML files (*.html)"),
         ]
 
 
@@ -229,6 +273,8 @@ class Export(_Algorithm):
         return [
             _file("INPUT", "Survey", False, _GPKG),
             QgsProcessingParameterString("FACE", "Only this face, such as F2", optional=True),
+            QgsProcessingParameterString("LAYER", "Only this table, such as elements or defects", optional=True),
+            _units(),
             QgsProcessingParameterBoolean("DECIMAL_COMMA", "Decimal commas in a CSV", False),
             _overwrite(),
             QgsProcessingParameterFileDestination(
@@ -248,5 +294,5 @@ class Provider(QgsProcessingProvider):
         return QIcon(str(Path(__file__).with_name("icon.svg")))
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Map, Check, Track, Report, Export):
+        for algorithm in (Map, Check, Regrade, Track, Report, Export):
             self.addAlgorithm(algorithm())

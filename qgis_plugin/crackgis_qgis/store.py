@@ -1,23 +1,20 @@
-"""A crackgis GeoPackage, edited only through QGIS's own layers so that no two programs write it."""
+"""A crackgis GeoPackage, as the plugin reads it. Only the engine and QGIS's own layers write it."""
 
 from __future__ import annotations
 
-import base64
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from qgis.core import (
-    QgsExpressionContextUtils,
-    QgsFeature,
-    QgsGeometry,
     QgsProject,
     QgsProviderRegistry,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QByteArray, QDate, QVariant
+from qgis.PyQt.QtCore import QDate, QVariant
 
 from .process import Failure
 
@@ -51,6 +48,11 @@ def file_of(layer: Any) -> tuple[Path, str] | None:
     return Path(parts["path"]).resolve(), parts.get("layerName") or ""
 
 
+def layers_of(path: Path) -> list[QgsVectorLayer]:
+    """Returns the project's layers that are in one file."""
+    return [layer for layer in QgsProject.instance().mapLayers().values() if (file_of(layer) or (None,))[0] == path]
+
+
 def loaded(path: Path, name: str) -> list[QgsVectorLayer]:
     return [layer for layer in QgsProject.instance().mapLayers().values() if file_of(layer) == (path, name)]
 
@@ -60,6 +62,10 @@ class Store:
         self.path = Path(path).resolve()
         if not self.path.is_file():
             raise Failure(f"{self.path}: no such file.")
+        self.reread()
+
+    def reread(self) -> None:
+        """Finds what the file is, and which of our layers it has now."""
         self.tables = {name for (name,) in self.sql("SELECT table_name FROM gpkg_contents")}
         self.is_survey = {"cracks", "survey", "faces"} <= self.tables
         self.is_index = not self.is_survey and {"archive", "surveys", "cracks"} <= self.tables
@@ -84,11 +90,17 @@ class Store:
         """Returns the rows of a fixed statement, with a value for each `?`. The file is opened only for reading."""
         try:
             # SQLite refuses a URI that names a host, so a share's server goes in the path.
-            uri = f"file:///{quote(self.path.as_posix().removeprefix('/'), safe='/:')}?mode=ro"
+            uri = f"file:///{quote(re.sub('^/', '', self.path.as_posix()), safe='/:')}?mode=ro"
             with closing(sqlite3.connect(uri, uri=True)) as database:
                 return [list(row) for row in database.execute(statement, values)]
         except sqlite3.Error as error:
             raise Failure(f"{self.path.name} cannot be read as a crackgis survey ({error}).") from None
+
+    def record(self, table: str, field: str, value: object) -> dict[str, Any] | None:
+        """Returns the first row that has a value in a field, by the names of its columns."""
+        names = [name for (name,) in self.sql("SELECT name FROM pragma_table_info(?)", table)]
+        rows = self.select("*", table, f"{field} = {quoted(value)}", limit=1)
+        return dict(zip(names, rows[0])) if rows else None
 
     def layer(self, name: str, title: str | None = None, styled: bool = True) -> QgsVectorLayer:
         options = QgsVectorLayer.LayerOptions()
@@ -102,51 +114,3 @@ class Store:
 
     def beside(self, name: str | None) -> Path | None:
         return path if name and (path := (self.path.parent / name).resolve()).exists() else None
-
-    def mark(self, cracks: QgsVectorLayer, fid: int, values: Mapping[str, Any]) -> None:
-        """Signed, dated and saved at once."""
-        changes = {cracks.fields().indexOf(name): value for name, value in {**values, **_signature()}.items()}
-        self._edit(cracks, lambda: cracks.changeAttributeValues(fid, changes, {}, True))
-        if "review" in values and "elevations" in self.tables:
-            name, copy = cracks.getFeature(fid)["crack_id"], self.layer("elevations", styled=False)
-            column = copy.fields().indexOf("review")
-            rows = self.sql("SELECT fid FROM elevations WHERE crack_id = ?", name)
-            copy.dataProvider().changeAttributeValues({each: {column: values["review"]} for (each,) in rows})
-
-    def add(self, cracks: QgsVectorLayer, traced: Mapping[str, Any]) -> None:
-        row = {**traced["row"], **_signature()}
-        row["chip"] = row["chip"] and QByteArray(base64.b64decode(row["chip"]))
-        self._append(cracks, [row])
-        self._append(self.layer("widths", styled=False), traced["widths"])
-        if "elevations" in self.tables and row["face"] != "deck":
-            self._append(self.layer("elevations", styled=False), [{**row, "geometry": traced["elevation"]}])
-
-    def _append(self, layer: QgsVectorLayer, rows: Sequence[Mapping[str, Any]]) -> None:
-        features = [QgsFeature(layer.fields()) for _ in rows]
-        for feature, row in zip(features, rows):
-            feature.setGeometry(QgsGeometry.fromWkt(row["geometry"]))
-            feature.setAttributes([row.get(name) for name in layer.fields().names()])
-        if features:
-            self._edit(layer, lambda: layer.addFeatures(features))
-
-    def _edit(self, layer: QgsVectorLayer, change: Callable[[], Any]) -> None:
-        was_editing = layer.isEditable()
-        if not was_editing and not layer.startEditing():
-            raise Failure(
-                f"{self.path.name} cannot be changed. Copy it to a folder that you can write to, and open that."
-            )
-        change()
-        # What could not be saved stays in the layer's edit buffer, where QGIS will not let it go unasked.
-        if not layer.commitChanges(not was_editing):
-            raise Failure(
-                f"The edit is not yet saved to {self.path.name}. Free the file or the disk, then save the layer.",
-                "\n".join(layer.commitErrors()),
-            )
-
-
-def _signature() -> dict[str, Any]:
-    scope = QgsExpressionContextUtils.globalScope()
-    return {
-        "reviewer": scope.variable("user_full_name") or scope.variable("user_account_name"),
-        "review_date": QDate.currentDate(),
-    }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import html
 from typing import Any, Callable, Sequence
 
-from qgis.core import QgsCoordinateReferenceSystem
+from qgis.core import QgsApplication, QgsCoordinateReferenceSystem
 from qgis.gui import QgsDoubleSpinBox, QgsFileWidget, QgsProjectionSelectionWidget
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtWidgets import (
     QAbstractItemView,
     QBoxLayout,
@@ -17,6 +18,7 @@ from qgis.PyQt.QtWidgets import (
     QLabel,
     QLayout,
     QPushButton,
+    QToolButton,
     QTreeWidget,
     QTreeWidgetItem,
     QVBoxLayout,
@@ -81,20 +83,42 @@ def chooser(mode: str, hint: str, kinds: str = "") -> QgsFileWidget:
     return widget
 
 
-def choices(combo: QComboBox, pairs: Sequence[tuple[str, Any]]) -> QComboBox:
+def tool_button(tip: str, action: Callable[[], Any], icon: str = "", text: str = "") -> QToolButton:
+    """Returns a small button with one of QGIS's own icons, or with a word."""
+    result = QToolButton()
+    result.setIcon(QgsApplication.getThemeIcon(f"/{icon}.svg")) if icon else result.setText(text)
+    result.setToolTip(tip)
+    result.setAccessibleName(tip)
+    result.clicked.connect(lambda *_: action())
+    return result
+
+
+def narrow(widget: QPushButton) -> QPushButton:
+    """Lets a button be narrower than the style would have it, so that several fit in a row of the panel."""
+    widget.setMinimumWidth(widget.fontMetrics().horizontalAdvance(widget.text()) + 12)
+    return widget
+
+
+def choices(combo: QComboBox, pairs: Sequence[tuple[str, Any]], chosen: Any = None) -> QComboBox:
     combo.blockSignals(True)
     combo.clear()
     for text, value in pairs:
         combo.addItem(text, value)
+    if chosen is not None:
+        combo.setCurrentIndex(max(combo.findData(chosen), 0))
     combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    combo.setMinimumContentsLength(8)
+    combo.setMinimumContentsLength(6)
     combo.blockSignals(False)
     return combo
 
 
 class Table(QTreeWidget):
+    """Each row has a key. `keys` has what the keyboard's do, ahead of QGIS's own shortcuts such as S for snapping."""
+
     def __init__(self, *headings: str) -> None:
         super().__init__()
+        self.keys: dict[Any, Callable[[], Any]] = {}
+        self._control_keys: dict[Any, Callable[[], Any]] = {}
         self.setHeaderLabels(headings)
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
@@ -104,17 +128,51 @@ class Table(QTreeWidget):
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.header().setDefaultAlignment(Qt.AlignmentFlag.AlignCenter)
 
-    def add(self, cells: Sequence[object], key: object = None) -> QTreeWidgetItem:
-        item = QTreeWidgetItem(
-            self, ["" if c is None else f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells]
-        )
+    def set_headings(self, headings: Sequence[str], tips: Sequence[str]) -> None:
+        """Gives it other columns. Each is as wide as it needs to be, and the first takes the rest."""
+        self.setColumnCount(len(headings))
+        self.setHeaderLabels(headings)
+        for i, tip in enumerate(tips):
+            self.headerItem().setToolTip(i, html.escape(tip))
+        self.header().setMinimumSectionSize(self.fontMetrics().horizontalAdvance("000.00"))
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+
+    def add(self, cells: Sequence[object], key: object = None, after: Any = None) -> QTreeWidgetItem:
+        item = QTreeWidgetItem(self) if after is None else QTreeWidgetItem(self, after)
         item.setData(0, Qt.ItemDataRole.UserRole, key)
-        for i in range(len(cells)):
-            item.setTextAlignment(i, Qt.AlignmentFlag.AlignCenter)
+        self.rewrite(item, cells)
         return item
+
+    def rewrite(self, item: QTreeWidgetItem, cells: Sequence[object]) -> None:
+        for i, cell in enumerate(cells):
+            item.setText(i, "" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell))
+            item.setTextAlignment(i, Qt.AlignmentFlag.AlignCenter)
 
     def key(self) -> Any:
         return self.currentItem().data(0, Qt.ItemDataRole.UserRole) if self.currentItem() else None
+
+    def items_by_key(self) -> dict[Any, QTreeWidgetItem]:
+        items = map(self.topLevelItem, range(self.topLevelItemCount()))
+        return {item.data(0, Qt.ItemDataRole.UserRole): item for item in items}
+
+    def select(self, key: object) -> None:
+        if (item := self.items_by_key().get(key)) is not None:
+            self.setCurrentItem(item)
+
+    def undoes(self, undo: Callable[[], Any], redo: Callable[[], Any]) -> None:
+        self._control_keys = {Qt.Key.Key_Z: undo, Qt.Key.Key_Y: redo}
+
+    def event(self, event: Any) -> bool:
+        if event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress):
+            held = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier  # which a Mac's arrows have
+            keys = self._control_keys if held == Qt.KeyboardModifier.ControlModifier else {} if held else self.keys
+            if event.key() in keys:
+                event.accept()
+                if event.type() == QEvent.Type.KeyPress:
+                    keys[event.key()]()
+                return True
+        return super().event(event)
 
 
 def crs_chooser(unset: str) -> QgsProjectionSelectionWidget:

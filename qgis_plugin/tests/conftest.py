@@ -18,6 +18,8 @@ for name, tilt_deg in (("deck", 1.5), ("wall", 90)):
     crackgis.map_survey(folder / name, folder / f"{name}.gpkg")
 for year, end_m in ((2026, 2), (2027, 2.4), (2028, 2.9)):
     survey(folder / f"{year}.gpkg", [crack([(1, 1), (1, end_m)], width_mm=2), crack([(3, 1), (4, 1)])], year)
+cracks = [crack([(1, 1), (3, 1)], width_mm=2), crack([(3.2, 1), (4, 1)]), crack([(5, 0.1), (5, 0.9)], face=1)]
+survey(folder / "drawn.gpkg", cracks)
 """
 
 
@@ -42,6 +44,7 @@ def dock(monkeypatch):
     QgsSettings().setValue("crackgis/engine", ENGINE)
     dock = open_dock()
     dock.stack.setCurrentIndex(0)
+    dock.activity.say("")
     dock.tabs.setCurrentIndex(0)
     dock.analyse.output.setFilePath("")
     for name in ("distance", "gsd"):

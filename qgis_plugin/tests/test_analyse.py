@@ -110,10 +110,13 @@ def test_the_processing_algorithms_chain(dock, folder):
     page = processing.run("crackgis:report", {"INPUT": growth, "TITLE": "--x", "OUTPUT": str(folder / "r.html")})[
         "OUTPUT"
     ]
-    assert "<h1>--x</h1>" in Path(page).read_text() and "Longer" in Path(page).read_text()
+    assert "<h1><bdi>--x</bdi></h1>" in Path(page).read_text() and "Longer" in Path(page).read_text()
     table = processing.run("crackgis:export", {"INPUT": surveys[0], "OUTPUT": str(folder / "t.csv")})["OUTPUT"]
     assert len(Path(table).read_text().splitlines()) == 3
     dock.open(surveys[0])
+    settle(dock)
+    assert processing.run("crackgis:regrade", {"INPUT": surveys[0], "STANDARD": "mlit"})["OUTPUT"] == surveys[0]
+    assert "MLIT" in next(dock.review.cracks.getFeatures())["severity_label"]
     with pytest.raises(Exception, match="open in QGIS|Unable to execute|errors"):
         processing.run("crackgis:map", {"INPUT": str(folder / "deck"), "OUTPUT": surveys[0], "OVERWRITE": True})
 

@@ -2,7 +2,7 @@ import gzip
 import shutil
 
 from crackgis_qgis.store import loaded
-from desktop import ROOT, engine_python, press, settle
+from desktop import ROOT, choose, engine_python, press, settle
 from qgis.core import QgsProject
 
 BRIDGES = """
@@ -45,8 +45,9 @@ def test_a_folder_is_indexed_ranked_and_opened_through_to_a_survey(dock, tmp_pat
     assert page.table.currentItem().text(1) == "Ford"
     press(dock, page.open_button)
     assert dock.review.store.path == jobs / "ford/2026.gpkg"
-    (cracks,) = loaded(dock.review.store.path, "cracks")
-    dock.review.store.mark(cracks, next(cracks.getFeatures()).id(), {"severity_override": 4})
+    settle(dock)
+    dock.review.select("C0001")
+    choose(dock.review.card.override, "CS4 severe")
     assert press(dock, page.refresh_button) == "" and cells(page.table)[0][:3] == ["1", "Ford", "CS4 severe"]
     assert page.layer.renderer().rootRule().children()[0].label() == "CS4 severe"
     page.write(tmp_path / "all.xlsx")

@@ -1,14 +1,12 @@
 import gzip
 
 import pytest
-from crackgis_qgis.layers import zoom_to
 from crackgis_qgis.print_layout import print_layout
 from crackgis_qgis.store import Store, plain
-from desktop import ROOT, draw, iface, press, settle
-from qgis.core import QgsFeatureRequest, QgsLayoutExporter, QgsPointXY, QgsVectorLayer
+from desktop import ROOT, along_crack, draw, open_survey, press, rows_of, settle
+from qgis.core import QgsFeatureRequest, QgsGeometry, QgsLayoutExporter, QgsPointXY, QgsVectorLayer
 from qgis.PyQt.QtCore import QDate, Qt
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QPushButton
 
 
 def test_a_file_dragged_in_is_styled_and_signs_its_edits(folder):
@@ -32,15 +30,24 @@ def test_review_from_the_keyboard_is_worst_first_and_saved_at_once(dock, folder)
     dock.open(str(folder / "deck.gpkg"))
     page, store = dock.review, Store(folder / "deck.gpkg")
     worst = [name for (name,) in store.sql("SELECT crack_id FROM cracks ORDER BY severity DESC, width_max_mm DESC")]
+    settle(dock)
     page.table.setCurrentItem(page.table.topLevelItem(0))
-    assert page.picture.lines and page.picture.caption.startswith("DJI_") and len(page.plot.widths_mm) > 5
-    x, y = map(round, page.picture.lines[0][len(page.picture.lines[0]) // 2])
-    grey = [page.picture.image.pixelColor(x + i, y + j).value() for i in range(-3, 4) for j in range(-3, 4)]
-    assert min(grey) < 80 and not page.picture.grab().isNull() and not page.plot.grab().isNull()
+    settle(dock)
+    card, photos = page.card, []
+    assert len(card.views) >= max(card.crack["n_views"], 2) and len(card.plot.widths_mm) > 5
+    for _ in card.views:  # in every photo, the outline runs over something dark
+        picture, line = card.picture, max(card.picture.lines, key=len)
+        x, y = map(round, line[len(line) // 2])
+        assert min(picture.image.pixelColor(x + i, y + j).value() for i in range(-3, 4) for j in range(-3, 4)) < 80
+        photos.append(picture.caption)
+        QTest.keyClick(page.table, Qt.Key.Key_Right)
+    assert len(set(photos)) == len(photos) and photos[0] == picture.caption == card.crack["photo"]
+    assert not picture.grab().isNull() and not card.plot.grab().isNull()
     QTest.keyClicks(page.table, "crs")
-    page.note.setText("l'été <b>")
-    page.gauged.setValue(0.6)
+    card.note.setText("l'été <b>")
+    card.gauged.setValue(0.6)
     QTest.keyClick(page.table, Qt.Key.Key_Down)
+    assert settle(dock) == ""
     saved = {
         name: rest
         for name, *rest in store.sql("SELECT crack_id, review, note, gauged_width_mm, review_date NOTNULL FROM cracks")
@@ -50,7 +57,7 @@ def test_review_from_the_keyboard_is_worst_first_and_saved_at_once(dock, folder)
     assert page.tally.text() == f"3 of {len(worst)} reviewed"
 
     page.filters["width"].setCurrentText("2 mm or wider")
-    wide = store.sql("SELECT count(*) FROM cracks WHERE width_max_mm >= 2")[0][0]
+    wide = store.sql("SELECT count(*) FROM cracks WHERE width_graded_mm >= 2")[0][0]
     assert 0 < page.table.topLevelItemCount() == page.cracks.featureCount() == wide < len(worst)
     page.cracks.selectByExpression(f"crack_id = '{worst[1]}'")
     assert page.table.currentItem().text(0) == worst[1]
@@ -58,31 +65,33 @@ def test_review_from_the_keyboard_is_worst_first_and_saved_at_once(dock, folder)
 
 @pytest.mark.parametrize("face", ["deck", "wall"])
 def test_a_missed_crack_is_drawn_and_measured(dock, folder, face):
-    dock.open(str(folder / f"{face}.gpkg"))
-    page, store = dock.review, Store(folder / f"{face}.gpkg")
+    store, page = open_survey(dock, folder / f"{face}.gpkg"), dock.review
     simple = QgsFeatureRequest().setFilterExpression("num_geometries($geometry) = 1").addOrderBy("width_max_mm", False)
     known = next(page.cracks.getFeatures(simple))
-    page.select(known["crack_id"])
-    if face == "deck":
-        canvas, layer, line, start = iface.mapCanvas(), page.cracks, known.geometry(), page.draw_button
-    else:
-        canvas, layer = page.elevation.canvas, page.elevation.cracks
-        line, start = layer.selectedFeatures()[0].geometry(), page.elevation.findChild(QPushButton)
-    QTest.qWait(200)
-    zoom_to(canvas, layer, line.boundingBox(), 0.2)
-    QTest.qWait(200)
-    points = [line.interpolate(share * line.length()).asPoint() for share in (0, 0.33, 0.66, 0.999)]
-    start.click()
-    draw(canvas, [QgsPointXY(point.x() + 0.004, point.y() + 0.004) for point in points])
-    assert not settle(dock)
+    canvas, points = along_crack(dock, known["crack_id"], 0, 0.33, 0.66, 0.999)
+    rough = [QgsPointXY(point.x() + 0.004, point.y() + 0.004) for point in points]
+    page.tools["draw_crack"].click()
+    draw(canvas, rough)
+    assert f"part of {known['crack_id']}" in settle(dock)
+    assert "Deleted" in press(dock, page.tools["delete"])
+    canvas.setExtent(QgsGeometry.fromPolylineXY(rough).boundingBox().scaled(1.5))
+    page.tools["draw_crack"].click()
+    draw(canvas, rough)
+    assert "Drew" in settle(dock)
     ((name, length_m, width_mm, review),) = store.sql(
         "SELECT crack_id, length_m, width_mean_mm, review FROM cracks WHERE origin = 'manual'"
     )
     assert (length_m, width_mm) == pytest.approx(
         (known["length_m"], known["width_mean_mm"]), rel=0.15
     ) and review == "confirmed"
-    assert page.table.currentItem().text(0) == name and page.plot.widths_mm and not page.picture.image.isNull()
+    assert (
+        page.table.currentItem().text(0) == name
+        and page.card.plot.widths_mm
+        and page.card.views
+        and not page.card.picture.image.isNull()
+    )
     page.mark("rejected")
+    settle(dock)
     assert face == "deck" or store.sql(f"SELECT review FROM elevations WHERE crack_id = '{name}'") == [["rejected"]]
 
 
@@ -95,8 +104,14 @@ def test_growth_with_its_pictures_and_history(dock, folder):
     assert [page.table.currentItem().text(i) for i in range(4)] == ["C0001", "grown", "0.50", ""]
     assert not page.before.image.isNull() and (page.before.caption, page.after.caption) == ("2027-05-01", "2028-05-01")
     assert [page.history.topLevelItem(i).text(1) for i in range(3)] == ["1.00", "1.40", "1.90"]
+    QTest.keyClicks(page.table, "da")
+    assert settle(dock) == "" and page.changes.featureCount() == 1
+    page.kind.setCurrentText("Grown")
+    assert rows_of(page.table) == {"C0001": ["C0001", "grown", "0.50", "", "dismissed"]}
+    press(dock, page.marks["unreviewed"])
     page.kind.setCurrentText("Stable")
-    assert page.changes.featureCount() == page.table.topLevelItemCount() == 1
+    assert page.changes.featureCount() == 1 and rows_of(page.table)["C0002"][4] == "accepted"
+    assert page.store.select("count(*)", "new_stretches") == [[2]]
 
 
 def test_report_export_and_print_layout(dock, folder):
