@@ -54,12 +54,14 @@ test-qgis: $(READY) plugin qgis
 	qgis_plugin/in_qgis.sh qgis_plugin/tests/run_all.py
 
 # Other people's programs, by which the slow tests judge the PostGIS recipe and the glTF model.
-.tools/.ready:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge 'postgis>=3.4' libgdal-pg
-	npm install --prefix .tools/node --silent --no-audit --no-fund gltf-validator@2.0.0-dev.3.10
+export TOOLS_PREFIX ?= $(CURDIR)/.tools
+
+$(TOOLS_PREFIX)/.ready:
+	micromamba create --yes --quiet --prefix $(TOOLS_PREFIX) --channel conda-forge 'postgis>=3.4' libgdal-pg
+	npm install --prefix $(TOOLS_PREFIX)/node --silent --no-audit --no-fund gltf-validator@2.0.0-dev.3.10
 	touch $@
 
-tools: .tools/.ready
+tools: $(TOOLS_PREFIX)/.ready
 
 .windows/.ready: pyproject.toml .ci/windows/set_up.sh | $(READY)
 	.ci/windows/set_up.sh

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(__file__).parents[1] / ".tools"
+TOOLS = Path(os.environ.get("TOOLS_PREFIX") or Path(__file__).parents[1] / ".tools")
 
 
 def tool(relative):

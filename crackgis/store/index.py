@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from crackgis.geometry.frames import WGS84
+from crackgis.geometry.frames import WGS84, LocalFrame
 from crackgis.records.crack import Crack
 from crackgis.records.portfolio import StructureCondition, ranked
 from crackgis.records.standard import Standard
@@ -189,7 +189,7 @@ def _make_fit(package: GeoPackage, layer: Layer) -> None:
     """Creates a layer, or rewrites one that another program has saved in its own way, so that parts can be replaced."""
     if not fits(package, layer, WGS84):
         rows = package.read(layer)
-        shapes = rows.shapes(None, WGS84) if layer.geometry and len(rows) else np.empty(0, object)
+        shapes = rows.shapes(LocalFrame(WGS84), WGS84) if layer.geometry and len(rows) else np.empty(0, object)
         columns: Columns = {name: rows[name] for name in layer.fields}
         write_layer(package, layer, NewRows(columns, shapes if layer.geometry else None), WGS84)
     if package.has(layer):

@@ -69,6 +69,20 @@ def test_a_visit_is_redone_when_an_earlier_one_arrives_and_not_when_that_leaves(
     assert (out / f"{SECOND}.gpkg").read_bytes() == before
 
 
+def test_surveys_stay_listed_without_their_photos_and_are_not_redone_when_those_return(cards, archive, out, run):
+    status, printed = run("map", out, "-o", out)
+    assert status == 0 and printed.count("finished already") == 4
+    assert layer(out / "index.gpkg").equals(layer(archive.index))
+    assert run("map", cards, out, "-o", out)[1].count("unchanged") == 4
+
+
+def test_a_visit_takes_its_ids_from_a_finished_survey(cards, flight, tmp_path):
+    inputs = [flight.summary.output, *(cards / "new").glob("*.JPG")]
+    (row,) = layer(crackgis.map_survey(inputs, tmp_path, no_ortho=True).index, "portfolio").itertuples()
+    assert (row.surveys, row.cracks, row.grown_cracks, row.new_cracks) == (2, flight.summary.cracks, 0, 0)
+    assert set(layer(tmp_path / row.geopackage, "changes").change) == {"stable"}
+
+
 def test_cracks_that_the_last_visit_did_not_see_stay_current(cards, flight, tmp_path):
     for path in sorted((cards / "new").glob("*.JPG"))[:4]:  # one strip of the two
         shutil.copy(path, tmp_path)

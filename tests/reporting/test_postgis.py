@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 import subprocess
 import sys
 import tempfile
@@ -24,15 +23,12 @@ def server():
     programs = tool("bin/postgres").parent
     # PostgreSQL refuses to run as root, and pytest's own folders are closed to any other user.
     user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="postgis") as folder:
+    with tempfile.TemporaryDirectory(prefix="postgis", dir="/tmp") as folder:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         variables |= {"PGHOST": folder, "PGDATA": f"{folder}/data", "PGUSER": "engineer", "PGDATABASE": "postgres"}
         variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), str(programs), os.environ["PATH"]])
         if user:
             shutil.chown(folder, user)
-            if not all(each.stat().st_mode & stat.S_IXOTH for each in programs.parents):
-                programs = shutil.copytree(programs.parent, Path(folder, "tools"), symlinks=True) / "bin"
-        variables["PROJ_DATA"] = str(programs.parent / "share/proj")
 
         def control(*arguments):
             subprocess.run(

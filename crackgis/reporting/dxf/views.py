@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -49,7 +50,7 @@ class View:
         for n, (line, is_title) in enumerate(reversed(self._caption())):
             at = left - self._left_mm() * mm, top + (_FIGURES_ROW_MM + 1 + n * _LINE_MM) * mm
             pen.text(line, at, layer, TITLE_MM if is_title else _FIGURE_MM, bold=is_title)
-        for text, (x, y), runs_down in self._figures():
+        for text, (x, y), runs_down in self._figures:
             if runs_down:
                 pen.text(text, (x, top + 0.6 * mm), layer, _FIGURE_MM, "centre")
             else:
@@ -81,11 +82,12 @@ class View:
         return max(self._left_mm() + self.window_mm[0] + _NORTH_MM * (self.north is not None), _CAPTION_WIDTH_MM)
 
     def _left_mm(self) -> float:
-        beside = (text_width_mm(text, _FIGURE_MM) + 1 for text, _, runs_down in self._figures() if not runs_down)
+        beside = (text_width_mm(text, _FIGURE_MM) + 1 for text, _, runs_down in self._figures if not runs_down)
         return max(beside, default=0.0)
 
+    @cached_property
     def _figures(self) -> list[tuple[str, Array, bool]]:
-        """Returns the text of each guide within its bounds, where that starts, and whether it runs down."""
+        """The text of each guide within its bounds, where that starts, and whether it runs down."""
         figures = []
         for guide in self.guides:
             within = shapely.get_coordinates(shapely.clip_by_rect(shapely.LineString(guide.line), *self.bounds.ravel()))
