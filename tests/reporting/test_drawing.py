@@ -200,6 +200,12 @@ def test_one_wall_alone_has_no_plan_and_only_its_own_damage(described, tmp_path)
     assert {path.name for path in (tmp_path / "wall_images").iterdir()} == {"F2.jpg", "logo.png"}
 
 
+def test_a_shallow_wall_has_a_height(tmp_path):
+    path = survey(tmp_path / "a.gpkg", [], sizes_m=((10, 4), (10, 0.12)), shift_m=(0, 0, 0.22))
+    figures = texts(ezdxf.readfile(crackgis.export(path, tmp_path / "a.dxf")).modelspace(), "FACE_TITLE")
+    assert "99.3" in [each.dxf.text for each in figures]
+
+
 def test_text_is_cut_and_wrapped_to_its_room():
     chance = np.random.default_rng(0)
     for _ in range(200):

@@ -50,10 +50,7 @@ def draw_faces(drawing: Drawing, sheets: Sequence[FaceSheet], top_left: Array, m
         bounds = _padded(sheet, labels, mm_m)
         origin = corner - factor * np.array([bounds[0, 0], bounds[1, 1] + _ABOVE_MM * mm_m])
         pen, corner = Pen(drawing.document.modelspace(), origin, factor, mm_m), origin + factor * bounds[0]
-        found = guides(drawing.subject.inspection, sheet, drawing.subject.figures.units, _GUIDES_APART_MM * mm_m)
-        if all(guide.kind == "height" for guide in found):
-            found += _distances(sheet, factor, mm_m)
-        found = [_run_on(guide, bounds) for guide in found]
+        found = [_run_on(guide, bounds) for guide in _guides(drawing, sheet, mm_m)]
         _draw(drawing, pen, sheet, found)
         remark, element = _remark(drawing, scale, found), next(iter(sheet.elements), None)
         whole = View(pen, bounds, scale, sheet.title, remark, found, sheet.north, element)
@@ -109,6 +106,18 @@ def _padded(sheet: FaceSheet, labels: Sequence[tuple[str, Array]], mm_m: float) 
     longest_mm = max((label_size_mm(text)[0] for text, _ in labels), default=0)
     lacking_mm = max(longest_mm + 2 - np.ptp(sheet.bounds[:, 0]) / mm_m / 2 - _PADDING_MM, 0)
     return sheet.bounds + mm_m * np.array([(-_PADDING_MM, -_PADDING_MM), (_PADDING_MM + lacking_mm, _PADDING_MM)])
+
+
+def _guides(drawing: Drawing, sheet: FaceSheet, mm_m: float) -> list[Guide]:
+    """Returns a face's guides. A shallow wall that lies between two round heights gets one at a finer figure."""
+    inspection, units = drawing.subject.inspection, drawing.subject.figures.units
+    found = guides(inspection, sheet, units, _GUIDES_APART_MM * mm_m)
+    if all(guide.kind == "height" for guide in found):
+        found += _distances(sheet, drawing.units_a_metre, mm_m)
+    if sheet.face.kind == "wall" and all(guide.kind != "height" for guide in found):
+        finer = guides(inspection, sheet, units, float(np.ptp(sheet.bounds[:, 1])) / 3)
+        found += [guide for guide in finer if guide.kind == "height"][:1]
+    return found
 
 
 def _distances(sheet: FaceSheet, units_a_metre: float, mm_m: float) -> Iterator[Guide]:
