@@ -38,7 +38,7 @@ class Dock(QgsDockWidget):
         self.views = Views(iface, self.editor)
         self.bridge, self.review = BridgePage(self.editor, self.views), ReviewPage(self.editor, self.views)
         self.defects, self.growth = DefectsPage(self.editor, self.views), GrowthPage(self.editor, self.views)
-        self.handover = HandoverPage(iface, self.activity)
+        self.handover = HandoverPage(iface, self.editor)
         self.portfolio = PortfolioPage(iface, self.activity)
         self.learning = LearnButton(self.review, self.activity)
         self.review.layout().addWidget(self.learning)

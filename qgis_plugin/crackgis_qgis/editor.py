@@ -13,7 +13,8 @@ from .layers import follow_file
 from .process import Failure
 from .store import Store, layers_of, opened
 
-_QUIET = ("mark", "review_change", "describe_defect", "describe_element")  # their results are in plain view
+# Their results are in plain view.
+_QUIET = ("mark", "review_change", "describe", "describe_defect", "describe_element", "judge")
 
 
 class Editor(QObject):
