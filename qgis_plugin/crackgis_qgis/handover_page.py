@@ -27,6 +27,7 @@ _KINDS = {
     "csv": ("CSV…", "One row for each crack."),
     "geojson": ("GeoJSON…", "The cracks in WGS 84."),
 }
+_BUTTONS_ACROSS = 3
 _REPORTS = (".pdf", ".html")
 
 
@@ -43,10 +44,9 @@ class HandoverPage(QWidget):
             "Print layout", self.make_layout, "An A3 plan with legend and scale, to edit in QGIS."
         )
         writers = [*self.buttons.values(), self.layout_button]
+        rows = [row(*writers[start : start + _BUTTONS_ACROSS]) for start in range(0, len(writers), _BUTTONS_ACROSS)]
         options = row(self.us_units, self.open_report, None)
-        self.setLayout(
-            column(self.particulars, self.unassessed, None, options, row(*writers[:4]), row(*writers[4:]), margin=8)
-        )
+        self.setLayout(column(self.particulars, self.unassessed, None, options, *rows, margin=8))
         self.open(None, None)
 
     def open(self, store: Store | None, layer: QgsVectorLayer | None) -> None:
