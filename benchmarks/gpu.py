@@ -19,7 +19,7 @@ from timing import CRACKGIS, commanded, heading, medians, parser_of, row, second
 
 from crackgis.geometry.polylines import resample
 from crackgis.pipeline.loading import load
-from crackgis.segmentation.runtimes import resolve_device
+from crackgis.segmentation.devices import choose_device
 
 INPUTS = ["60 photos of 21 MP, 80% and 70% overlap", "orthomosaic of 100 MP", *REAL]
 SAME_LINE_PX, LEAST_SHARED = 3, 0.97
@@ -73,7 +73,7 @@ def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("--device", default="auto", choices=["auto", "cuda", "mps", "torch-cpu"])
     given = parser.parse_args()
-    if (device := given.device if given.device == "torch-cpu" else resolve_device(given.device)) == "cpu":
+    if (device := given.device if given.device == "torch-cpu" else choose_device(given.device).name) == "cpu":
         sys.exit("torch finds no GPU here. To try the GPU's code on the CPU, give --device torch-cpu.")
     shares = "Of the CPU's length, found", "Of its own, on the CPU's", "Widths differ by"
     heading("Input", "Reading it, s", "CPU, ×", f"{device}, ×", *shares)
