@@ -42,15 +42,25 @@ def save_image(folder: Path, index: int, grey: Array) -> None:
 
 
 def matches_by_colmap(
-    folder: Path, saved: Mapping[int, tuple[Lens, float]], pairs: Collection[Pair], threads: int, refine_lenses: bool
+    folder: Path,
+    saved: Mapping[int, tuple[Lens, float]],
+    pairs: Collection[Pair],
+    deciding: Collection[Pair],
+    threads: int,
+    refine_lenses: bool,
 ) -> dict[Pair, Match]:
-    """Orients the saved photos, each given with its lens and the times that it was reduced."""
+    """Orients the saved photos, each given with its lens and the times that it was reduced.
+
+    If some of the pairs are `deciding` and none of those match, it stops there and returns nothing.
+    """
     by_lens = defaultdict(list)
     for i, (lens, reduction) in saved.items():
         by_lens[lens, reduction].append(f"{i}.pgm")
     lenses = [{"images": names, "params": lens_params(*key)} for key, names in by_lens.items()]
-    (folder / "job.json").write_text(json.dumps({"lenses": lenses, "threads": threads, "refine_lenses": refine_lenses}))
-    (folder / "pairs.txt").write_text("".join(f"{i}.pgm {j}.pgm\n" for i, j in sorted(pairs)))
+    job = {"lenses": lenses, "threads": threads, "refine_lenses": refine_lenses}
+    for key, own in (("pairs", pairs), ("deciding", deciding)):
+        job[key] = [[f"{i}.pgm" for i in pair] for pair in sorted(own)]
+    (folder / "job.json").write_text(json.dumps(job))
     ended = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("colmap_job.py"), folder, str(os.getpid())],
         cwd=folder,

@@ -17,16 +17,22 @@ def main(folder: Path) -> None:
     job, database, images = json.loads((folder / "job.json").read_text()), folder / "features.db", folder / "images"
     pycolmap.set_random_seed(0)
     extraction = pycolmap.FeatureExtractionOptions(num_threads=job["threads"], sift={"max_num_features": _FEATURES})
+    pycolmap.Database.open(database).close()
     for lens in job["lenses"]:
         reader = pycolmap.ImageReaderOptions(camera_model="OPENCV", camera_params=",".join(map(str, lens["params"])))
-        single = pycolmap.CameraMode.SINGLE
-        pycolmap.extract_features(database, images, lens["images"], single, reader, extraction, pycolmap.Device.cpu)
-    pycolmap.match_image_pairs(
-        database,
-        pycolmap.FeatureMatchingOptions(num_threads=job["threads"]),
-        pycolmap.ImportedPairingOptions(match_list_path=folder / "pairs.txt"),
-        device=pycolmap.Device.cpu,
-    )
+        pycolmap.import_images(database, images, pycolmap.CameraMode.SINGLE, lens["images"], reader)
+    matching, cpu = pycolmap.FeatureMatchingOptions(num_threads=job["threads"]), pycolmap.Device.cpu
+    # Features take most of the time, so the pairs without which the rest are of no use come first.
+    for pairs in filter(None, (job["deciding"], job["pairs"])):
+        names = sorted({name for pair in pairs for name in pair})
+        pycolmap.extract_features(database, images, names, extraction_options=extraction, device=cpu)
+        (listed := folder / "pairs.txt").write_text("".join(f"{first} {second}\n" for first, second in pairs))
+        pycolmap.match_image_pairs(
+            database, matching, pycolmap.ImportedPairingOptions(match_list_path=listed), device=cpu
+        )
+        with pycolmap.Database.open(database) as matched:
+            if not matched.num_inlier_matches():
+                return
     options = pycolmap.IncrementalPipelineOptions(
         num_threads=job["threads"],
         random_seed=0,

@@ -46,3 +46,15 @@ def test_fixes_that_are_worse_than_they_claim_widen_the_uncertainty_and_are_name
     result = near(lambda _, photo: replace(moved(photo, rng.normal(0, 0.1, 3)), laser_range_m=None))
     assert result.placed == 12 and "further from their fixes" in result.notes
     assert 0.02 < result.scale.sigma > abs(result.scale_error) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not colmap.is_installed(), reason="pycolmap has no wheel for this machine")
+@pytest.mark.parametrize(("deciding", "found"), [((0, 1), {(0, 1), (1, 2)}), ((2, 3), set())])
+def test_pycolmap_goes_on_only_if_a_deciding_pair_matches(near, tmp_path, deciding, found):
+    saved = {}
+    for i, path in enumerate(sorted(near.args[0].iterdir())[:4]):
+        grey, reduction = features.reduced_grey(photo := crackgis.read_photo(path), 400)
+        colmap.save_image(tmp_path, i, grey if i < 3 else np.random.default_rng(0).permutation(grey))
+        saved[i] = photo.lens, reduction
+    assert colmap.matches_by_colmap(tmp_path, saved, [(0, 1), (1, 2), (2, 3)], [deciding], 1, False).keys() == found

@@ -119,6 +119,12 @@ class _Outcome:
         doubted = sum(each.group in findings and findings[each.group].against.any for each in placed)
         return 2 * len(placed) - doubted, -len({each.group for each in placed}), -len(self.open_links)
 
+    def deciding_pairs(self, doubted: set[int]) -> set[Pair]:
+        """Returns the untied pairs, if all that is wrong is that sound groups overlap there and are not tied."""
+        in_sound_groups = {int(i) for photos, each in self.solved if not (each.doubted or each.refusal) for i in photos}
+        only_untied = doubted <= in_sound_groups.intersection(i for pair in self.untied for i in pair)
+        return self.untied if only_untied else set()
+
 
 @dataclass
 class _Solver:
@@ -236,8 +242,9 @@ class _Solver:
         }
         if len(photos) <= _ALL_PAIRS_UP_TO:
             pairs |= set(combinations(photos, 2))
+        false_lenses = any(each.findings.false_lenses for _, each in first.solved)
         try:
-            theirs = self._by_colmap(photos, pairs, any(each.findings.false_lenses for _, each in first.solved))
+            theirs = self._by_colmap(photos, pairs, first.deciding_pairs(doubted), false_lenses)
         except colmap.ColmapFailed as error:
             self.no_second_opinion = f"pycolmap, which might have done better, failed ({error})"
             return first
@@ -248,7 +255,9 @@ class _Solver:
         second = self.bridged(self.outcome(vetted(ours | theirs, self.priors))) if theirs else first
         return second if second.merit > first.merit else first
 
-    def _by_colmap(self, photos: Sequence[int], pairs: set[Pair], false_lenses: bool) -> dict[Pair, Match]:
+    def _by_colmap(
+        self, photos: Sequence[int], pairs: set[Pair], deciding: set[Pair], false_lenses: bool
+    ) -> dict[Pair, Match]:
         """Returns pycolmap's matches for these pairs. It runs on this machine, from reduced copies of the photos."""
         workers, lenses, stage = self.pairing.workers, self.lenses, "Placing photos with pycolmap"
         with tempfile.TemporaryDirectory(prefix="crackgis-") as name:
@@ -259,7 +268,7 @@ class _Solver:
             refine = false_lenses or not all(lens.calibrated for lens, _ in saved.values())
             workers.progress(stage, 0, 1)
             pairs = {pair for pair in pairs if saved.keys() >= set(pair)}
-            matches = colmap.matches_by_colmap(folder, saved, pairs, workers.count, refine)
+            matches = colmap.matches_by_colmap(folder, saved, pairs, deciding & pairs, workers.count, refine)
         workers.progress(stage, 1, 1)
         return matches
 
