@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from crackgis.geometry.arrays import Array, norm, unit
+from crackgis.geometry.arrays import Array
 
 _NED_TO_ENU = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _CAMERA_TO_FRD = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
@@ -38,7 +38,7 @@ class Lens:
         """Maps (N, 2) points on the plane z = 1 to pixels."""
         x, y = ideal.T
         r2 = x * x + y * y
-        # This is `_radial` and `_tangential` together, in the fewest passes over the points.
+        # This is the radial and the tangential distortion together, in the fewest passes over the points.
         gain = self._radial(r2) + 2 * (self.p1 * y + self.p2 * x)
         pixels = np.empty(ideal.shape)
         pixels[:, 0] = (x * gain + self.p2 * r2) * self.fx + self.cx
@@ -47,13 +47,16 @@ class Lens:
 
     def to_ideal(self, pixels: Array) -> Array:
         """Maps (N, 2) pixels to points on the plane z = 1, which removes the distortion."""
-        distorted = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        seen_x, seen_y = (pixels[:, 0] - self.cx) / self.fx, (pixels[:, 1] - self.cy) / self.fy
         radii, distorted_radii = self._radius_table
-        ideal = distorted
+        x, y = seen_x, seen_y
         for _ in range(_TANGENTIAL_ROUNDS if self.p1 or self.p2 else 1):
-            radial = distorted - self._tangential(ideal)
-            ideal = unit(radial) * np.interp(norm(radial), distorted_radii, radii)[:, None]
-        return ideal
+            r2, shear = x * x + y * y, 2 * (self.p1 * y + self.p2 * x)
+            x, y = seen_x - x * shear - self.p2 * r2, seen_y - y * shear - self.p1 * r2
+            radius = np.sqrt(x * x + y * y)
+            gain = np.interp(radius, distorted_radii, radii) / np.maximum(radius, 1e-12)
+            x, y = x * gain, y * gain
+        return np.column_stack([x, y])
 
     @property
     def field(self) -> float:
@@ -94,12 +97,6 @@ class Lens:
 
     def _radial(self, r2: Array) -> Array:
         return 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
-
-    def _tangential(self, ideal: Array) -> Array:
-        x, y = ideal.T
-        return np.column_stack(
-            [2 * self.p1 * x * y + self.p2 * (3 * x * x + y * y), self.p1 * (x * x + 3 * y * y) + 2 * self.p2 * x * y]
-        )
 
 
 @dataclass(frozen=True)

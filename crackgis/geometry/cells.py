@@ -1,11 +1,12 @@
 """Lays grids of square cells on a face, and finds the part of one that a photo shows."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from crackgis.geometry.arrays import Array, norm
-from crackgis.geometry.camera import Camera
+from crackgis.geometry.camera import Camera, Lens
 from crackgis.geometry.face import Face
 
 STEEPEST_COSINE = np.cos(np.radians(70))
@@ -70,7 +71,7 @@ class Cells:
 
 def footprint_bounds(camera: Camera, face: Face) -> Array | None:
     """Returns the least and greatest (u, v) that a photo shows of an endless face, well short of the horizon."""
-    rays = camera.rays(camera.lens.grid(_FOOTPRINT_RAYS))
+    rays = _grid_rays(camera.lens) @ camera.rotation
     uv = face.intersect(camera.centre, rays)
     offsets = face.to_world(uv) - camera.centre
     ahead = (offsets * rays).sum(axis=1) > 0
@@ -81,6 +82,12 @@ def footprint_bounds(camera: Camera, face: Face) -> Array | None:
     # A cylinder turns away faster than any grid of rays can follow.
     margin_m = _FOOTPRINT_MARGIN * np.ptp(bounds, axis=0) + (_CYLINDER_MARGIN * abs(face.radius_m or 0), 0)
     return bounds + np.array([[-1], [1]]) * margin_m
+
+
+@lru_cache(maxsize=16)
+def _grid_rays(lens: Lens) -> Array:
+    """Returns rays all over a picture, in its camera's axes."""
+    return Camera(lens, np.eye(3), np.zeros(3)).rays(lens.grid(_FOOTPRINT_RAYS))
 
 
 def seen_from(camera: Camera, face: Face, uv: Array) -> tuple[Array, Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
 
 import numpy as np
 
@@ -53,26 +54,31 @@ class Witnesses:
         gsd_mm = {i: plan.views[i].at(plan.views[i].cell_gsd_mm, row, column) for i in over}
         showing = [i for i in over if np.isfinite(gsd_mm[i]).any()]
         finest_first = sorted(showing, key=lambda i: np.mean(1 / np.nan_to_num(gsd_mm[i], nan=np.inf)), reverse=True)
-        rated = []
-        for i in showing:
+        stepped, rated = _stepped(trace, normals), list[tuple[float, int, Array, Array, Array]]()
+
+        def rate(i: int, clear: Array, doubtful: Array, width_px: Array) -> None:
+            if clear.mean() > _LEAST_CLEAR:
+                across_rad = min(float(norm(turns[i] - (turns[i] @ chord) * chord)) + _BONUS_RAD, _AMPLE_RAD)
+                worth = clear.mean() * across_rad / float(np.mean(gsd_mm[i][clear]))
+                heappush(rated, (-worth * (_IN_USE_BONUS if i in in_use else 1), i, clear, doubtful, width_px))
+
+        turns = {i: unit(plan.views[i].camera.centre - middle) - unit(first_centre - middle) for i in showing}
+        for i in (i for i in showing if norm(turns[i]) > LEAST_TURN_RAD):
             view = plan.views[i]
-            turn = unit(view.camera.centre - middle) - unit(first_centre - middle)
-            if norm(turn) <= LEAST_TURN_RAD:
-                continue
-            pixels, width_px = _as_shown(trace, normals, view.camera)
+            pixels, width_px = _as_shown(trace, stepped, view.camera)
             clear = inside & np.isfinite(gsd_mm[i]) & (width_px >= _NARROWEST_TESTED_PX * view.softness**0.5)
             clear &= view.clearance.clear_at(pixels) > 0
-            # Where its depth does not show the face, it may show a passing car instead.
-            doubtful = clear & view.clearance.unconfirmed_at(pixels)
+            rate(i, clear, clear & view.clearance.unconfirmed_at(pixels), width_px)
+        questions: dict[int, Question] = {}
+        while rated and len(questions) < _WITNESSES:
+            _, i, clear, doubtful, width_px = heappop(rated)
+            # Where its depth does not show the face, it may show a passing car instead. That is dear to rule out.
             others = [first, *(j for j in finest_first if j not in (i, first))][:_COMPARED_PHOTOS]
             if doubtful.any() and not any(self._both_show(plan.surface, uv[doubtful], i, j) for j in others):
-                clear &= ~doubtful
-            if clear.mean() > _LEAST_CLEAR:
-                across_rad = min(float(norm(turn - (turn @ chord) * chord)) + _BONUS_RAD, _AMPLE_RAD)
-                worth = clear.mean() * across_rad / float(np.mean(gsd_mm[i][clear]))
-                worth *= _IN_USE_BONUS if i in in_use else 1
-                rated.append((-worth, i, Question(trace, first_centre, clear, width_px)))
-        return {i: question for _, i, question in sorted(rated, key=lambda each: each[:2])[:_WITNESSES]}
+                rate(i, clear & ~doubtful, np.zeros_like(doubtful), width_px)
+            else:
+                questions[i] = Question(trace, first_centre, clear, width_px)
+        return questions
 
     def _in_register(self, i: int, j: int) -> bool:
         return self.placed[i].group == self.placed[j].group
@@ -88,13 +94,17 @@ class Witnesses:
         return bool(np.mean(likeness(surface.face, uv, patch_m, views) > _ALIKE) > _ALIKE_SHARE)
 
 
-def _as_shown(trace: Trace, normals: Array, camera: Camera) -> tuple[Array, Array]:
+def _stepped(trace: Trace, normals: Array) -> Array:
+    """Returns a trace's points, then each a step along it, and then each a step across it."""
+    along = tangents(smooth_line(trace.points, _COURSE_POINTS))
+    return np.vstack([trace.points + step for step in (0, _STEP_M * along, _STEP_M * np.cross(normals, along))])
+
+
+def _as_shown(trace: Trace, stepped: Array, camera: Camera) -> tuple[Array, Array]:
     """Returns the pixel at which a camera would show each point of a trace, and the line's width there in pixels.
 
     A slant narrows only the lines that run across it, so the width is taken in each point's own direction.
     """
-    along = tangents(smooth_line(trace.points, _COURSE_POINTS))
-    steps = (0, _STEP_M * along, _STEP_M * np.cross(normals, along))
-    pixels, onward, aside = camera.project(np.vstack([trace.points + step for step in steps])).reshape(3, -1, 2)
+    pixels, onward, aside = camera.project(stepped).reshape(3, -1, 2)
     px_per_m = np.abs(((aside - pixels) * quarter_turn(unit(onward - pixels))).sum(axis=1)) / _STEP_M
     return pixels, px_per_m * trace.width_mm / 1000
