@@ -2,7 +2,8 @@
 
 The serial share is the critical path over the whole: what is done between the graphs, and each graph's longest chain
 of tasks. The projection is for a cluster. It lays the measured tasks on the workers, longest chain first, and adds
-what passes through the calling machine: every argument and every result that is asked for, at 1 Gbit/s.
+what passes through the calling machine: every argument and every result that is asked for, at 1 Gbit/s. What the
+workers pass among themselves is not counted.
 
 Usage: python benchmarks/projection.py [WORD ...] [--stages]
 """
@@ -104,15 +105,14 @@ def measured(source: Path) -> tuple[list[Graph], float]:
 
 
 def by_stage(graphs: list[Graph]) -> None:
-    cpu_s, longest_s, sent_mb = Counter(), Counter(), Counter()
+    cpu_s, longest_s = Counter(), Counter()
     for graph in graphs:
         for key, own_s in graph.cpu_s.items():
             cpu_s[work := key.partition("-")[0]] += own_s
             longest_s[work] = max(longest_s[work], own_s)
-        sent_mb[work] += graph.sent_bytes / 1e6
-    heading("Task", "CPU, s", "Longest, s", "Its graphs send, MB")
+    heading("Task", "CPU, s", "Longest, s")
     for work, own_s in cpu_s.items():
-        row(work, own_s, float(longest_s[work]), float(sent_mb[work]))
+        row(work, f"{own_s:.2f}", f"{longest_s[work]:.2f}")
 
 
 def main() -> None:

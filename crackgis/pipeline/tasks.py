@@ -67,8 +67,17 @@ def shared(value: object) -> Task:
     return task(_given, value)
 
 
+def listed(tasks: Iterable[Task]) -> Task:
+    """Returns the task whose result is a list of these tasks' results."""
+    return task(_listed, *tasks)
+
+
 def _given(value: object) -> object:
     return value
+
+
+def _listed(*results: object) -> list[object]:
+    return list(results)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

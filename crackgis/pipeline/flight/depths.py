@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from crackgis.orientation.exterior import ExteriorOrientation
-from crackgis.pipeline.tasks import Workers, task
+from crackgis.pipeline.tasks import Workers, listed, shared, task
 from crackgis.surfaces.depth import DepthMap, confirmed, depth_map
 from crackgis.surfaces.pictures import Posed, Reduced
 from crackgis.surfaces.ribbed_walls import with_ribbed_walls
@@ -18,9 +18,9 @@ _MOST_CANDIDATES = 10
 def depth_maps(exterior: ExteriorOrientation, pictures: Mapping[int, Reduced], workers: Workers) -> dict[int, DepthMap]:
     """Returns a map for each photo that shares tie points with another."""
     ties, neighbours = exterior.ties, _neighbours(exterior)
-    photos = {i: pictures[i].posed(exterior.placed[i].camera) for i in neighbours}
+    photos = {i: shared(pictures[i].posed(exterior.placed[i].camera)) for i in neighbours}
     shown = {i: ties.points[ties.point[rows]] for i, rows in ties.rows_by_photo().items()}
-    others = {i: [photos[j] for j in own] for i, own in neighbours.items()}
+    others = {i: listed(photos[j] for j in own) for i, own in neighbours.items()}
     matched = {i: task(depth_map, photos[i], shown[i], others[i]) for i in neighbours}
     checked = {
         i: task(_checked, photos[i], others[i], matched[i], *(matched[j] for j in own if j in matched))
@@ -40,11 +40,11 @@ def _neighbours(exterior: ExteriorOrientation) -> dict[int, list[int]]:
     if not len(ties.points):
         return {}
     shows = sparse.csr_array((np.ones(len(ties.photo), np.int32), (ties.photo, ties.point)))
-    shared, found = shows @ shows.T, {}
+    common, found = shows @ shows.T, {}
     for i in np.unique(ties.photo).tolist():
-        row = slice(*shared.indptr[i : i + 2])
-        order = np.argsort(-shared.data[row], kind="stable")
-        others = shared.indices[row][order][shared.data[row][order] >= _FEWEST_TIES].tolist()
+        row = slice(*common.indptr[i : i + 2])
+        order = np.argsort(-common.data[row], kind="stable")
+        others = common.indices[row][order][common.data[row][order] >= _FEWEST_TIES].tolist()
         if others := [j for j in others if j != i][:_MOST_CANDIDATES]:
             found[i] = others
     return found

@@ -10,7 +10,7 @@ import shapely
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.face import flat_face
 from crackgis.pipeline.flight.previews import Preview
-from crackgis.pipeline.tasks import Workers, shared, task
+from crackgis.pipeline.tasks import Task, Workers, listed, shared, task
 from crackgis.surfaces.classes import Probes, classify_segments
 from crackgis.surfaces.depth import DepthMap
 from crackgis.surfaces.extents import extent_of, without_overlap
@@ -98,23 +98,30 @@ def outlined(
     workers: Workers,
 ) -> list[Surface]:
     """Gives each face its outline. One in several pieces becomes as many faces."""
-    posed = {i: previews[i].picture.posed(cameras[i]) for i in depths}
-    witnesses = [
-        [Witness(depths[i], posed[i], previews[i].built, share) for i, share in own.items()] for own in structure.photos
-    ]
-    extents = workers.compute(_STAGE, [task(extent_of, *pair) for pair in zip(structure.faces, witnesses, strict=True)])
+    photos = {i: Witness(depths[i], previews[i].picture.posed(cameras[i]), previews[i].built, 0.0) for i in depths}
+
+    def witnesses() -> list[Task]:
+        """Returns each face's for one graph. A photo shows many faces, and is sent to a cluster only once."""
+        sent = {i: shared(each) for i, each in photos.items()}
+        return [task(_with_shares, list(own.values()), *(sent[i] for i in own)) for own in structure.photos]
+
+    extents = workers.compute(
+        _STAGE, [task(extent_of, *pair) for pair in zip(structure.faces, witnesses(), strict=True)]
+    )
     kept = sorted((n for n, extent in enumerate(extents) if extent.flags.any()), key=lambda n: -extents[n].area_m2)
+    sent = [shared(extents[n]) for n in kept]
     tasks = [
-        task(without_overlap, extents[n], [extents[kept[k]] for k in others if k < place])
-        for place, (n, others) in enumerate(zip(kept, touching([Reach(extents[n]) for n in kept]), strict=True))
+        task(without_overlap, sent[place], listed(sent[k] for k in others if k < place))
+        for place, others in enumerate(touching([Reach(extents[n]) for n in kept]))
     ]
     for n, extent in zip(kept, workers.compute(_STAGE, tasks), strict=True):
         extents[n] = extent
     kept = [n for n in kept if extents[n].flags.any()]
     reaches = [Reach(extents[n]) for n in kept]
+    sent, asked = list(map(shared, reaches)), witnesses()
     tasks = [
-        task(_pieces, reach, [reaches[k] for k in others], witnesses[n], exact)
-        for n, reach, others in zip(kept, reaches, touching(reaches), strict=True)
+        task(_pieces, reach, listed(sent[k] for k in others), asked[n], exact)
+        for n, reach, others in zip(kept, sent, touching(reaches), strict=True)
     ]
     return [surface for own in workers.compute("Outlining the faces", tasks) for surface in own]
 
@@ -130,6 +137,10 @@ def backdrop(segment: Segment, cameras: Mapping[int, Camera]) -> Surface:
 
 def _fused(lattice: Lattice, batch: Sequence[DepthMap]) -> Voxels:
     return Voxels.merged(*map(lattice.voxels, batch))
+
+
+def _with_shares(shares: Sequence[float], *witnesses: Witness) -> list[Witness]:
+    return [replace(each, share=share) for each, share in zip(witnesses, shares, strict=True)]
 
 
 def _pieces(reach: Reach, neighbours: list[Reach], witnesses: list[Witness], exact: bool) -> list[Surface]:
