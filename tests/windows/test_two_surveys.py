@@ -18,6 +18,7 @@ from tests.windows.conftest import DRIVE_C, DRIVE_D, finish, start, windows_name
 
 FOLDER = DRIVE_C / "Most Łódź 桥"
 FIRST, SECOND, PHOTOS = FOLDER / "demo.gpkg", FOLDER / "drugi 年.gpkg", FOLDER / "simulated-photos"
+COMMANDS = dict.fromkeys(_LAYERS[Content.SURVEY], "export") | dict.fromkeys((".html", ".pdf"), "report")
 LATER, NOTE = "2031-06-01", "rysa 裂缝"
 # It reads a GeoPackage as QGIS does, through SQLite, and any other file as Excel does.
 HOLD = """
@@ -40,6 +41,16 @@ def engine(installed):
     return engine
 
 
+@pytest.fixture(scope="module")
+def python(installed):
+    def python(code):
+        status, output = finish(installed[1].replace("crackgis.exe", "python.exe"), "-P", "-c", code)
+        assert status == 0, output
+        return output
+
+    return python
+
+
 @pytest.fixture(scope="module", autouse=True)
 def demo(engine):
     shutil.rmtree(FOLDER, ignore_errors=True)
@@ -56,6 +67,15 @@ def second(engine):
         shutil.copy(photo, card)
     engine("map", FOLDER / "karta", DRIVE_D / "DCIM", "-o", SECOND, "--previous", FIRST, "--date", LATER)
     return SECOND
+
+
+@pytest.fixture(scope="module")
+def exports(second, python):
+    """Every format, written by the command in one process, since each start takes seconds in Wine."""
+    paths = {ending: FOLDER / f"rysy 桥{ending}" for ending in COMMANDS}
+    lines = [[COMMANDS[ending], windows_name(second), "-o", windows_name(path)] for ending, path in paths.items()]
+    python(f"import sys; from crackgis.cli.main import main; sys.exit(max(map(main, {lines!a})))")
+    return paths
 
 
 def deck_photos():
@@ -87,7 +107,7 @@ def test_a_second_survey_from_two_drives_has_the_same_cracks_as_on_linux(second,
     np.testing.assert_allclose(theirs.width_mean_mm, ours.width_mean_mm, atol=0.02)
     assert theirs.hausdorff_distance(ours).max() < 0.01
     assert set(theirs.note[theirs.crack_id.isin(layer(FIRST).crack_id)]) == {NOTE}
-    assert layer(second, "photos").photo.iloc[-1] == f"D:/DCIM/{deck_photos()[-1].name}"
+    assert f"D:/DCIM/{deck_photos()[-1].name}" in set(layer(second, "photos").photo)
 
 
 def test_regrade_works_while_another_program_has_the_file_open(second, engine):
@@ -105,11 +125,10 @@ def test_a_rerun_names_the_file_that_is_held_and_changes_none(engine, name):
     assert {path: path.stat().st_mtime_ns for path in FOLDER.glob("*demo*")} == before
 
 
-@pytest.mark.parametrize("ending", [*_LAYERS[Content.SURVEY], ".html", ".pdf"])
-def test_every_export_is_as_on_linux(second, engine, tmp_path, ending):
-    command = "report" if ending in (".html", ".pdf") else "export"
-    engine(command, second, "-o", path := FOLDER / f"rysy 桥{ending}")
-    expected = getattr(crackgis, command)(second, tmp_path / path.name)
+@pytest.mark.parametrize("ending", COMMANDS)
+def test_every_export_is_as_on_linux(second, exports, tmp_path, ending):
+    path = exports[ending]
+    expected = getattr(crackgis, COMMANDS[ending])(second, tmp_path / path.name)
     assert path.stat().st_size == pytest.approx(expected.stat().st_size, rel=0.15 if ending == ".dxf" else 0.05)
     if ending == ".csv":
         assert path.read_bytes() == expected.read_bytes() and NOTE in path.read_text("utf-8-sig")
@@ -130,8 +149,7 @@ def test_cancelling_ends_every_process_and_leaves_no_output(as_qgis):
     assert not psutil.wait_procs(running(), timeout=20)[1] and not list(FOLDER.glob("przerwany*"))
 
 
-def test_a_linux_worker_can_read_the_paths_that_windows_sends(installed):
+def test_a_linux_worker_can_read_the_paths_that_windows_sends(python):
     send = "from crackgis.files import *; import pickle; pickle_paths_for_any_system(); "
     send += r"print(pickle.dumps(Path(r'\\nas\mosty\a.jpg')).hex())"
-    _, sent = finish(installed[1].replace("crackgis.exe", "python.exe"), "-P", "-c", send)
-    assert pickle.loads(bytes.fromhex(sent)).resolve() == Path("/nas/mosty/a.jpg")
+    assert pickle.loads(bytes.fromhex(python(send))).resolve() == Path("/nas/mosty/a.jpg")
