@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -247,6 +248,8 @@ def run_evaluate(
 
     if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
         raise InputError(f"{sheet}: the sheet is a picture. End its name with .png, .jpg or .pdf.")
+    if sheet and not find_spec("matplotlib"):
+        raise InputError("--sheet needs matplotlib. Install that, or the extra crackgis[torch], which has it.")
     target, worst = checked_model(options["model"], options["tiling"]).target, WorstCases()
     for root in data:
         chosen = split or ("val" if split_folder(root, "val") and not split_folder(root, "test") else "test")

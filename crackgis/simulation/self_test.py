@@ -50,7 +50,7 @@ def self_test(device: str = "auto") -> SelfTest:
                 f"This installation gives wrong results: it found {mapped.found:.0%} of a simulated deck's cracks, and "
                 f"{mapped.real:.0%} of what it found is real. Install it again, into a new environment."
             )
-        crackgis.report(survey, folder / "trial.html")
+        crackgis.report(survey, folder / "trial.pdf")
         crackgis.export(survey, folder / "trial.csv")
     for library in (*_LOADED_ON_DEMAND, *["torch"] * has_torch()):
         import_module(library)

@@ -161,14 +161,13 @@ class Installation:
             self._install_torch(python)
 
     def _install_torch(self, python: str) -> None:
-        """Installs the build that suits the graphics driver, which uv can choose, or else the usual one."""
+        """Installs the extra, with the build that suits the graphics driver if uv can, or else the usual one."""
+        online = not self.request.offline_folder
         # The usual build has no CUDA on Windows, and on Linux it has gigabytes of it.
-        if not self.request.offline_folder and sys.platform != "darwin" and (uv := self._uv([python], [])):
-            status, _ = self._run([uv, "pip", "install", "--python", python, "--torch-backend=auto", _TORCH])
-            if status == 0:
-                return
-        wanted = f"{self.request.wheel}[torch]" if self.request.offline_folder else _TORCH
-        self._step([python, *self.pip_install, wanted], "torch could not be installed. Mapping works without it.")
+        if online and sys.platform != "darwin" and (uv := self._uv([python], [])):
+            self._run([uv, "pip", "install", "--python", python, "--torch-backend=auto", _TORCH])
+        wanted = [f"{self.request.wheel}[torch]", *[_TORCH] * online]  # pip keeps the build that uv has installed
+        self._step([python, *self.pip_install, *wanted], "torch could not be installed. Mapping works without it.")
 
     def _step(self, command: Sequence[str], what: str, on_line: Callable[[str], None] = lambda line: None) -> None:
         status, log = self._run(command, on_line)

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import unicodedata
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +57,7 @@ def _font_folders(scratch: Path) -> list[Any]:
     (chosen := scratch / "fonts").mkdir()
     for name in ("figo", "figbo"):
         (chosen / f"{name}.ttf").write_bytes(pymupdf_fonts.myfont(name))
-    matplotlib = find_spec("matplotlib")  # found and not imported, which takes half a second
-    assert matplotlib is not None and matplotlib.origin is not None
-    # Only this font, since another in its folder has an empty box for every character.
-    shutil.copy(Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", chosen)
+    shutil.copy(Path(__file__).with_name("DejaVuSans.ttf"), chosen)
     return [str(chosen), str(Path(str(noto_cjk_sans_otc.FONT_PATH)).parent)]
 
 
