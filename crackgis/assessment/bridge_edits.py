@@ -18,6 +18,7 @@ from crackgis.records.inspection import Inspection
 
 _MARGIN_M = 0.03  # round a face, in plan and in height
 _SMOOTH_M = 0.02  # of an outline
+_THICKEST_M = 2.5  # of a member, between its sides
 _PROBES = 400  # points by which a face's element is judged
 _HOLDS_WELL = 0.9  # of a face
 _SAME_OUTLINE = 0.2  # of its area: an outline that differs by less from that of its faces was made from them
@@ -27,7 +28,7 @@ def footprint(face: SurveyedFace) -> shapely.Geometry:
     """Returns the ground that a face covers, which for a wall is a strip along it."""
     ring = shapely.get_coordinates(face.outline.exterior)
     if face.kind == "wall":
-        return shapely.multipoints(ring).convex_hull.buffer(_MARGIN_M, cap_style="square", join_style="mitre")
+        return _solid(shapely.linestrings(ring).buffer(_MARGIN_M, quad_segs=2))
     plan = shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
     return plan.buffer(_SMOOTH_M / 2, join_style="mitre").simplify(_SMOOTH_M)
 
@@ -45,7 +46,7 @@ def round_faces(element: Element, faces: Sequence[SurveyedFace]) -> Element:
     low_m, high_m = heights_m(faces)
     return replace(
         element,
-        outline=outline if element.unit is Unit.AREA else outline.convex_hull,
+        outline=outline if element.unit is Unit.AREA else _solid(outline),
         # A slab that names no face counts its edges and its underside with its top.
         faces=() if element.unit is Unit.AREA and kinds > {"deck"} else tuple(sorted(kinds)),
         z_min_m=round(low_m - _MARGIN_M, 2),
@@ -102,6 +103,14 @@ def assigned(inspection: Inspection, face: SurveyedFace, element: Element) -> In
             "Assign them together, or draw the elements there and give them heights."
         )
     return result
+
+
+def _solid(sides: shapely.Geometry) -> shapely.Geometry:
+    """Returns the outline of a member with these sides. That of a curved one follows the curve."""
+    hull = sides.convex_hull
+    closed = sides.buffer(_THICKEST_M / 2).buffer(-_THICKEST_M / 2).union(sides).simplify(_SMOOTH_M / 2)
+    filled = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(closed))))
+    return filled if hull.area > _THICKEST_M * hull.length / 4 and filled.area < hull.area / 2 else hull
 
 
 def _shares(inspection: Inspection, face: SurveyedFace) -> list[float]:

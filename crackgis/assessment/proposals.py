@@ -25,8 +25,8 @@ _UNDER_SLAB_M = 0.7  # a diaphragm reaches to within this of the roadway, and a 
 _LENGTHWISE = np.cos(np.radians(35))
 _SLENDER = 1.5  # a column is so many times as high as wide, and a beam as long as deep
 _END_SHARE = 0.1  # of the deck's length, within which a wall across it is an abutment
-_TOUCHING_M = 0.3
-_SMALL_SHARE = 0.35  # a face so much smaller than one that it touches may be its end or its underside
+_TOUCHING_M, _LONGEST_GAP_M = 0.3, 2.0
+_SMALL_SHARE = 0.35  # a face so much smaller than one that it touches may be its end
 _LEVEL = np.cos(np.radians(15))
 _BACK_TO_BACK = -0.7  # cosine
 _ROW_M = 5.0  # members that start within one such stretch of the axis are numbered across it
@@ -68,7 +68,8 @@ def proposed(inspection: Inspection) -> Bridge:
     slabs = _slabs(pieces)
     axis = bridge.axis or _axis(pieces, slabs)
     free = [piece for piece in pieces if held[piece.face.face_id] is None]
-    groups = _groups(free, _with_trimmings(free, [_member(piece, slabs, axis) for piece in free]))
+    kinds = _with_diaphragms(free, [_member(piece, slabs, axis) for piece in free])
+    groups = _groups(free, _with_trimmings(free, kinds))
     groups.sort(key=lambda group: (list(Member).index(group[0]), *_place(group[1], axis)))
 
     elements, standard = list(bridge.elements), inspection.standard
@@ -164,16 +165,28 @@ def _direction_at(axis: shapely.LineString, plan: shapely.Geometry) -> Array:
     return unit(ends[1] - ends[0])
 
 
+def _with_diaphragms(pieces: Sequence[_Piece], kinds: Sequence[Member]) -> list[Member]:
+    """Takes for a diaphragm whatever lies across the bridge between its girders, since a cap is under them."""
+    girders = [piece for piece, kind in zip(pieces, kinds, strict=True) if kind is Member.GIRDER]
+
+    def is_between(piece: _Piece) -> bool:
+        return any(each.low_m + _KERB_M < piece.low_m and _within(piece, each, _TOUCHING_M) for each in girders)
+
+    return [
+        Member.DIAPHRAGM if kind is Member.CAP and is_between(piece) else kind
+        for piece, kind in zip(pieces, kinds, strict=True)
+    ]
+
+
 def _with_trimmings(pieces: Sequence[_Piece], kinds: Sequence[Member]) -> list[Member]:
-    """Gives the ends and undersides of members, and the top flanges of girders, to the members that they touch."""
+    """Gives the ends of members, and the top flanges of girders, to the members that they touch."""
 
     def is_part(j: int, i: int) -> bool:
         face, is_small = pieces[j].face, pieces[j].face.area_m2 < _SMALL_SHARE * pieces[i].face.area_m2
         if kinds[j] is Member.DECK:
             alongside = abs(pieces[j].direction @ pieces[i].direction) > _LENGTHWISE
             return kinds[i] is Member.GIRDER and alongside and abs(face.face.axes[2, 2]) < _LEVEL
-        is_underside = kinds[j] is Member.CAP and face.kind == "soffit" and kinds[i] is Member.DIAPHRAGM
-        return is_underside or (kinds[j] is Member.WALL and is_small and kinds[i] is not Member.DECK)
+        return kinds[j] is Member.WALL and is_small and kinds[i] is not Member.DECK
 
     return [
         next((kinds[i] for i, other in enumerate(pieces) if is_part(j, i) and _within(piece, other, _TOUCHING_M)), own)
@@ -195,11 +208,18 @@ def _groups(pieces: Sequence[_Piece], kinds: Sequence[Member]) -> list[tuple[Mem
         if kinds[i] is kinds[j]
         if kinds[i] is Member.DECK
         or _within(first, second, _TOUCHING_M)
+        or (kinds[i] in (Member.GIRDER, Member.PARAPET) and _in_line(first, second))
         or (_back_to_back(first, second) and _within(first, second, kinds[i].value[2]))
     ]
     labels = connected_labels(len(pieces), np.array(links, int).reshape(-1, 2))
     members = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
     return [(kinds[own[0]], [pieces[i] for i in own]) for own in members]
+
+
+def _in_line(first: _Piece, second: _Piece) -> bool:
+    """Says whether a face carries on from a larger one, past a stretch that was not mapped."""
+    aside_m = abs((second.middle - first.middle)[:2] @ quarter_turn(first.direction))
+    return bool(aside_m < first.width_m / 2 + _TOUCHING_M) and _within(first, second, _LONGEST_GAP_M)
 
 
 def _back_to_back(first: _Piece, second: _Piece) -> bool:

@@ -14,6 +14,7 @@ from crackgis.assessment.bridge import long_side
 from crackgis.assessment.defects import outline_uv
 from crackgis.assessment.elevations import cracks_laid_flat
 from crackgis.geometry.arrays import Array
+from crackgis.geometry.face import UP
 from crackgis.records.face import SurveyedFace, flattened
 from crackgis.records.inspection import Inspection
 from crackgis.store.styles import DEFECT_COLOUR, UNGRADED_COLOUR, severity_colours
@@ -61,8 +62,7 @@ class Facets:
             }
             for face in self.faces
         ]
-        east, north, _ = long_side(self.faces[0].outline)[0]
-        return {"pictures": pictures, "facets": facets, "length_deg": float(np.degrees(np.arctan2(north, east)))}
+        return {"pictures": pictures, "facets": facets, "length_deg": self._length_deg()}
 
     def marks(self, inspection: Inspection) -> dict[str, Any]:
         """Returns the pieces of the cracks and the defects on each facet, as its number, an ID, a colour and lines."""
@@ -82,6 +82,14 @@ class Facets:
         legend = [[label, colours[severity]] for severity, label in inspection.standard.table.labels.items()]
         legend += [["Not graded", UNGRADED_COLOUR]] * any(crack.grade.severity is None for crack in cracks)
         return {"lines": lines, "areas": areas, "legend": legend + [["Other defects", DEFECT_COLOUR]] * bool(areas)}
+
+    def _length_deg(self) -> float:
+        """Returns the direction of the survey's length, as it runs to the right from the side with the most wall."""
+        along = long_side(shapely.geometrycollections([face.outline for face in self.faces]))[0]
+        flat = [face for face in self.faces if face.face.radius_m is None]
+        if sum(face.area_m2 * face.face.axes[2] @ np.cross(along, UP) for face in flat) < 0:
+            along = -along
+        return float(np.degrees(np.arctan2(along[1], along[0])))
 
     def _cells_of(self, face: SurveyedFace, outline: shapely.Geometry) -> Array:
         if not outline.area:

@@ -67,7 +67,10 @@ class AnalysePage(QWidget):
         self.options: dict[str, tuple[str, Any]] = {
             "standard": ("Standard", self.standard),
             "bridge": ("Bridge", chooser("GetFile", "axis and elements")),
-            "previous": ("Previous survey", chooser("GetFile", "keeps its IDs and reviews", "GeoPackage (*.gpkg)")),
+            "previous": (
+                "Previous survey",
+                chooser("GetFile", "to compare with; its edits carry on", "GeoPackage (*.gpkg)"),
+            ),
             "poses": ("Poses", chooser("GetFile", "from other software")),
             "surface": ("Surface", chooser("GetFile", "a DSM or a mesh")),
             "distance": ("Distance", self.distance),
@@ -83,9 +86,8 @@ class AnalysePage(QWidget):
             "device": ("Device", choices(QComboBox(), _DEVICES)),
         }
         self.more = QgsCollapsibleGroupBoxBasic("More options")
-        self.more.setLayout(
-            column(form(*self.options.values()), row(None, button("Set up engine…", self.wants_setup.emit)), margin=8)
-        )
+        others = form(*(each for name, each in self.options.items() if name != "previous"))
+        self.more.setLayout(column(others, row(None, button("Set up engine…", self.wants_setup.emit)), margin=8))
         self.more.setCollapsed(True)
         self.findings = QPlainTextEdit()
         self.findings.setReadOnly(True)
@@ -93,7 +95,12 @@ class AnalysePage(QWidget):
         self.findings.setPlaceholderText("What the check and the analysis find is shown here.")
         self.analyse_button = button("Analyse", self.analyse, "Check the flight, then map its cracks", main=True)
         self.check_button = button("Check only", self.check, "Judge the photos without searching them")
-        inputs = form(("Photos", self.photos), ("Orthomosaic", self.orthomosaic), ("Save as", self.output))
+        inputs = form(
+            ("Photos", self.photos),
+            ("Orthomosaic", self.orthomosaic),
+            self.options["previous"],
+            ("Save as", self.output),
+        )
         self.setLayout(
             column(
                 inputs,

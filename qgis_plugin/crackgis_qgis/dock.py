@@ -144,6 +144,7 @@ class Dock(QgsDockWidget):
         self.review.card.show_crack(None)
         self.bridge.save()
         self.defects.save()
+        self.handover.particulars.save()
         self.editor.open(store)
         self.views.open()
         self.review.open(store, cracks)

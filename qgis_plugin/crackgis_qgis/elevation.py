@@ -18,7 +18,7 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QComboBox, QDialog, QWidget
 
 from .images import face_image
-from .layers import dress, dress_defects, set_filter, zoom_to
+from .layers import dress, dress_defects, reload, set_filter, zoom_to
 from .store import Store, quoted
 from .widgets import choices, column, plain_label, row
 
@@ -97,7 +97,7 @@ class Elevation(QDialog):
         if "elevations" not in self.store.tables:
             self.cracks = None
         elif self.cracks is not None:
-            self.cracks.reload()
+            reload(self.cracks)
         else:
             self.cracks = self.store.layer("elevations")
             set_filter(self.cracks, f"face_id = {quoted(self.face_id)}")

@@ -54,7 +54,8 @@ class GrowthPage(QWidget):
         self.period, self.kind = QComboBox(), QComboBox()
         for combo in (self.period, self.kind):
             combo.currentIndexChanged.connect(lambda _: self._fill())
-        self.table = Table("Crack", "Change", "Longer m", "Wider mm", "Review")
+        self.table = Table()
+        self.table.set_headings(("Crack", "Change", "Longer m", "Wider mm", "Review"))
         self.table.currentItemChanged.connect(lambda *_: self._show_current())
         self.table.keys = {key: partial(self.mark, review) for key, (_, review, _) in _REVIEWS.items()}
         self.marks = {review: button(text, partial(self.mark, review), tip) for text, review, tip in _REVIEWS.values()}

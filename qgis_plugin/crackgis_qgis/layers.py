@@ -76,10 +76,7 @@ def follow_file(store: Store) -> None:
     for name, own in layers.items():
         for layer in own:
             if name in store.tables:
-                selected = layer.selectedFeatureIds()
-                layer.reload()
-                layer.selectByIds(selected)
-                layer.triggerRepaint()
+                reload(layer)
             else:
                 project.removeMapLayer(layer.id())
     main = next(iter(layers.get("cracks" if store.is_survey else "changes", ())), None)
@@ -91,6 +88,14 @@ def follow_file(store: Store) -> None:
             files = [file_of(each.layer()) for each in node.parent().findLayers()]
             place = sum(file is not None and file[0] == store.path and file[1] in above for file in files)
             _add(node.parent(), _styled(store, name), _VISIBLE[name], min(place, len(node.parent().children())))
+
+
+def reload(layer: QgsVectorLayer) -> None:
+    """Reads a layer's file again, and keeps its selection."""
+    selected = layer.selectedFeatureIds()
+    layer.reload()
+    layer.selectByIds(selected)
+    layer.triggerRepaint()
 
 
 def _styled(store: Store, name: str) -> QgsVectorLayer:

@@ -28,6 +28,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from . import engine
+from .layers import reload
 from .process import Cancelled, Failure
 from .store import file_of, layers_of
 
@@ -234,8 +235,7 @@ class Regrade(_Algorithm):
 
     def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
         for layer in self._layers():
-            layer.reload()
-            layer.triggerRepaint()
+            reload(layer)
         return {}
 
     def _layers(self) -> list[Any]:

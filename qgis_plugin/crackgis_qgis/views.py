@@ -32,6 +32,7 @@ class Views(QObject):
         self.flat_ids: set[str] = set()  # of the faces that the map cannot show
         self._tools: list[DrawTool] = []
         self._pressed: QPushButton | None = None
+        self._asked: tuple[Figure, Callable[..., None]] | None = None  # by that button, with what takes the clicks
         self._hint, self._chosen = "", ""
         self._tinted: Collection[str] = ()
         editor.changed.connect(self._follow)
@@ -52,6 +53,7 @@ class Views(QObject):
             self.elevation.crack_picked.connect(self.crack_picked)
             self.elevation.defect_picked.connect(self.defect_picked)
             self.elevation.rejected.connect(self.stop_drawing)
+            self._arm_elevation()
         if not self.elevation.isVisible():
             self.elevation.follow(self.editor.state)
         self.elevation.turn_to(face_id)
@@ -114,6 +116,7 @@ class Views(QObject):
     def stop_drawing(self) -> None:
         # The last tools stay alive, since one of them may still be handling the click that led here.
         self._last_tools, self._tools, pressed, self._pressed = self._tools, [], self._pressed, None
+        self._asked = None
         for tool in self._last_tools:
             tool.leave()
         if pressed is not None:
@@ -134,17 +137,24 @@ class Views(QObject):
             except QgsCsException:
                 on_end(None, [])
 
-        def on_wall(points: list[Any]) -> None:
-            on_end(opened(self.elevation).face_id, [[spot.x(), spot.y()] for spot in points])
-
-        self._pressed, self._tools = pressed, [DrawTool(canvas, figure, on_map)]
+        if self.flat_ids and not figure.in_plan and len(self.flat_ids) == store.select("count(*)", "faces")[0][0]:
+            self.open_elevation()  # there is no deck to draw on
+        self._pressed, self._asked, self._tools = pressed, (figure, on_end), [DrawTool(canvas, figure, on_map)]
         pressed.setChecked(True)
         canvas.setFocus()
-        has_deck = len(self.flat_ids) < store.select("count(*)", "faces")[0][0]
-        if self.flat_ids and not figure.in_plan and (self.elevation is not None or not has_deck):
-            elevation = self.elevation if has_deck and self.elevation is not None else self.open_elevation()
-            self._tools.append(DrawTool(elevation.canvas, figure, on_wall))
+        self._arm_elevation()
         self._say(figure.hint)
+
+    def _arm_elevation(self) -> None:
+        if self._asked is None or self.elevation is None or self._asked[0].in_plan:
+            return
+        (figure, on_end), elevation = self._asked, self.elevation
+
+        def on_wall(points: list[Any]) -> None:
+            on_end(elevation.face_id, [[spot.x(), spot.y()] for spot in points])
+
+        self._tools.append(DrawTool(elevation.canvas, figure, on_wall))
+        elevation.say(figure.hint)
 
     def _say(self, hint: str) -> None:
         activity = self.editor.activity

@@ -128,7 +128,7 @@ class Table(QTreeWidget):
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.header().setDefaultAlignment(Qt.AlignmentFlag.AlignCenter)
 
-    def set_headings(self, headings: Sequence[str], tips: Sequence[str]) -> None:
+    def set_headings(self, headings: Sequence[str], tips: Sequence[str] = ()) -> None:
         """Gives it other columns. Each is as wide as it needs to be, and the first takes the rest."""
         self.setColumnCount(len(headings))
         self.setHeaderLabels(headings)

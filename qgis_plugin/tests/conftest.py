@@ -49,7 +49,7 @@ def dock(monkeypatch):
     dock.analyse.output.setFilePath("")
     for name in ("distance", "gsd"):
         dock.analyse.options[name][1].setValue(0)
-    for name in ("control", "scale-bars"):
+    for name in ("control", "scale-bars", "previous"):
         dock.analyse.options[name][1].setFilePath("")
     yield dock
     dock.activity.cancel()

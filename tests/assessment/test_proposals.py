@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 from affine import Affine
 from scipy.spatial.transform import Rotation
 
-from crackgis.assessment.bridge_edits import holders
+from crackgis.assessment.bridge_edits import assigned, holders
+from crackgis.assessment.grading import assess
 from crackgis.assessment.proposals import proposed
+from crackgis.geometry.face import Face
 from crackgis.pipeline.loading import load
+from crackgis.records.bridge import Element, Unit
 from crackgis.records.coverage import Coverage
 from crackgis.records.face import SurveyedFace, lifted
 from crackgis.simulation.girder_design import GirderBridge, members
@@ -43,3 +47,13 @@ def test_each_member_of_a_girder_bridge_becomes_one_element(tmp_path, girders, s
     assert all(len(found[f"girder {n + 1}"]) == 1 for n in range(girders)) and found["pier cap"] == {"Pier cap"}
     run = np.diff(bridge.axis.coords, axis=0)[0]
     assert np.degrees(np.arctan2(run[1], run[0])) % 180 == pytest.approx(bearing_deg, abs=0.5)
+
+
+def test_a_curved_wall_keeps_its_curve_and_its_length(tmp_path):
+    radius_m, area_uv = 30.0, shapely.box(70, 0, 115, 1)
+    curved = Face(axes=np.array([(1.0, 0, 0), (0, 0, 1), (0, -1, 0)]), radius_m=radius_m)
+    coverage, outline = [Coverage(area_uv, 0.4, 0.2, 2)], lifted(curved, area_uv)
+    face = SurveyedFace("F1", curved, outline, coverage, np.array([45.0]), b"", Affine.identity())
+    site = replace(load(survey(tmp_path / "a.gpkg", [crack([(1, 1), (2, 1)])])), faces=[face], cracks=[])
+    graded = assess(assigned(site, face, Element("Parapet", shapely.Polygon(), unit=Unit.LENGTH)))
+    assert sum(row.quantity for row in graded.quantities) == pytest.approx(45, rel=0.01)
