@@ -14,7 +14,6 @@ from qgis.core import (
     QgsProviderRegistry,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QDate, QVariant
 
 from .process import Failure
 
@@ -32,13 +31,6 @@ def opened(held: Held | None) -> Held:
 
 def quoted(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
-
-
-def plain(value: Any) -> Any:
-    """Qt's null as None, and its dates as text."""
-    if isinstance(value, QVariant) and value.isNull():
-        return None
-    return value.toString("yyyy-MM-dd") if isinstance(value, QDate) else value
 
 
 def file_of(layer: Any) -> tuple[Path, str] | None:

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 from crackgis_qgis.print_layout import print_layout
-from crackgis_qgis.store import Store, plain
+from crackgis_qgis.store import Store
 from desktop import ROOT, along_crack, draw, open_survey, press, rows_of, settle
 from qgis.core import QgsFeatureRequest, QgsGeometry, QgsLayoutExporter, QgsPointXY, QgsVectorLayer
 from qgis.PyQt.QtCore import QDate, Qt
@@ -22,7 +22,7 @@ def test_a_file_dragged_in_is_styled_and_signs_its_edits(folder):
     assert (
         layer.commitChanges()
         and layer.getFeature(1)["review_date"] == QDate.currentDate()
-        and plain(layer.getFeature(1)["reviewer"])
+        and layer.getFeature(1)["reviewer"]
     )
 
 
