@@ -63,7 +63,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_json_progress_ends_with_the_summary(mosaic, tmp_path, run):
-    status, printed = run("map", mosaic.source, "-o", tmp_path / "new folder" / "Brücke #1?.GPKG", "--progress", "json")
+    name = "Brücke #1%.GPKG" if sys.platform == "win32" else "Brücke #1?.GPKG"  # Windows allows no question mark
+    status, printed = run("map", mosaic.source, "-o", tmp_path / "new folder" / name, "--progress", "json")
     *steps, summary = map(json.loads, printed.splitlines())
     assert status == 0 and (summary["event"], summary["cracks"]) == ("summary", mosaic.summary.cracks)
     assert all(0 <= step["done"] <= step["total"] for step in steps) and steps[-1]["done"] == steps[-1]["total"]

@@ -51,7 +51,8 @@ def as_qgis():
     """Lays out a QGIS as OSGeo4W does, with the plugin from its zip, and returns a function that runs a job there."""
     shutil.rmtree(root := DRIVE_C / "OSGeo4W", ignore_errors=True)
     python = root / "apps/Python312"
-    shutil.copytree(DRIVE_C / "Python", python, copy_function=os.link, ignore=shutil.ignore_patterns("Library"))
+    not_its_own = shutil.ignore_patterns("Library", "sitecustomize*")
+    shutil.copytree(DRIVE_C / "Python", python, copy_function=os.link, ignore=not_its_own)
     for folder in ("bin", "share/proj"):
         (root / folder).mkdir(parents=True)
     for library in (python / "DLLs").glob("*.dll"):
