@@ -39,7 +39,7 @@ def test_they_are_listed_but_not_graded_and_their_area_is_not_sound(tmp_path):
     (ungraded,) = layer(summary.output, "quantities").query("severity.isna() and cracks > 0").itertuples()
     assert ungraded.cracks == 3 and ungraded.quantity == pytest.approx(3 * 4 * 0.3048**2, rel=0.15)
     crackgis.report(summary.output, tmp_path / "a.html")
-    assert "Under sealant" in (page := (tmp_path / "a.html").read_text()) and ">nan" not in page.lower()
+    assert "Under sealant" in (page := (tmp_path / "a.html").read_text("utf-8")) and ">nan" not in page.lower()
 
 
 def test_a_gauge_or_a_seal_grades_them_and_outlasts_a_rerun(tmp_path):

@@ -189,4 +189,4 @@ def test_a_row_without_a_line_is_kept_and_counts_no_length(path, tmp_path):
     assert crackgis.regrade(path).length_m == pytest.approx(2.3) and "to do" in set(layer(path).note)
     for name in ("a.csv", "a.dxf", "a.geojson"):
         assert crackgis.export(path, tmp_path / name).exists()
-    assert "to do" in crackgis.report(path, tmp_path / "a.html").read_text()
+    assert "to do" in crackgis.report(path, tmp_path / "a.html").read_text("utf-8")

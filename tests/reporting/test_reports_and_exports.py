@@ -58,10 +58,12 @@ def test_the_report_in_chromium(reviewed, tmp_path):
 def test_reports_of_a_bridge_of_nothing_and_of_changes_alone(bridge, reviewed, tmp_path):
     page = crackgis.report(bridge.summary.output, tmp_path / "r.html").read_text("utf-8")
     assert page.count("A map of") >= 3 and "Round side, unrolled" in page
-    assert "No crack was found" in crackgis.report(survey(tmp_path / "none.gpkg", []), tmp_path / "r.html").read_text()
+    assert "No crack was found" in crackgis.report(survey(tmp_path / "none.gpkg", []), tmp_path / "r.html").read_text(
+        "utf-8"
+    )
     growth = crackgis.track([tmp_path / "2026.gpkg", reviewed], tmp_path / "g.gpkg").output
     reviewed.unlink()
-    assert "only the changes are shown" in crackgis.report(growth, tmp_path / "r.html").read_text()
+    assert "only the changes are shown" in crackgis.report(growth, tmp_path / "r.html").read_text("utf-8")
 
 
 def lengths_by_layer(path):
@@ -119,11 +121,11 @@ def test_mistakes_are_named_and_replace_nothing(reviewed, tmp_path, run, monkeyp
         Path(name).write_text("mine")
     status, printed = run(*arguments, reviewed)
     assert status == 2 and words in printed and not list(tmp_path.glob("a.*"))
-    assert Path("theirs.csv").read_text() == Path("theirs.html").read_text() == "mine"
+    assert Path("theirs.csv").read_text("utf-8") == Path("theirs.html").read_text("utf-8") == "mine"
 
 
 def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (WORKFLOWS / page).read_text(), re.DOTALL)
+    return re.findall(f"```{language}\n(.*?)```", (WORKFLOWS / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_analysts_queries_run_as_written(reviewed, tmp_path, monkeypatch):

@@ -67,6 +67,6 @@ def test_the_summary_leaves_out_a_crack_rejected_in_any_letter_case(flight, tmp_
 
 
 def test_the_manual_names_every_layer_and_field():
-    manual = (Path(__file__).parents[2] / "docs/geopackage.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/geopackage.md").read_text("utf-8")
     for each in {*SURVEY_LAYERS, *HISTORY_LAYERS}:
         assert [field for field in (each.name, *each.fields) if f"`{field}`" not in manual] == []

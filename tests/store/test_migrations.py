@@ -30,7 +30,7 @@ def test_a_format_1_file_opens_whole_and_is_upgraded(tmp_path):
     layer(old).iloc[:1][["geometry"]].to_file(old, layer="changes")  # the user's own, from before the name was taken
     sql(old, "UPDATE cracks SET review = 'confirmed', severity = 1 WHERE crack_id = 'C0001'")
     before = {name: layer(old, name) for name in ("cracks", "widths", "coverage", "changes")}
-    assert "C0001" in crackgis.report(old, tmp_path / "old.html").read_text()
+    assert "C0001" in crackgis.report(old, tmp_path / "old.html").read_text("utf-8")
     crackgis.regrade(old)
     assert_whole(old, before, ["type", "angle_deg", "severity_label", "borderline"])
     assert layer(old).edited_in.isna().all()
