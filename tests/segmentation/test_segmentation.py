@@ -112,10 +112,25 @@ def test_the_papers_tiling_takes_the_maximum_of_half_overlapping_tiles():
     [(100, 120, 255, True), (100, 50, 255, False), (0, 50, 255, True), (100, 200, 150, False), (100, 300, 150, True)],
 )
 def test_a_trace_needs_length_or_certainty(left, length_px, level, stays):
-    probability = np.zeros((200, 600), np.uint8)
-    probability[100:105, left : left + length_px] = level
-    demote_doubtful(probability, np.ones(block_shape(200, 600), bool), 90)
-    assert probability.max() == level if stays else probability.max() < 77
+    assert trace_stays(left, length_px, level) == stays
+
+
+def test_a_dark_line_that_the_network_is_unsure_of_must_be_longer_than_a_faint_one():
+    assert trace_stays(100, 300, 150, line_grey=140) and not trace_stays(100, 550, 150, line_grey=80)
+    assert trace_stays(100, 650, 150, line_grey=80) and trace_stays(100, 120, 255, line_grey=80)
+
+
+def test_the_rim_of_a_large_picture_excuses_less_than_that_of_a_small_one():
+    assert trace_stays(0, 30, 255) and not trace_stays(0, 30, 255, side_px=2000)
+    assert trace_stays(0, 60, 255, side_px=2000)
+
+
+def trace_stays(left, length_px, level, line_grey=140, side_px=800):
+    probability, rgb = np.zeros((side_px, side_px), np.uint8), np.full((side_px, side_px, 3), 150, np.uint8)
+    probability[100:105, left : left + length_px], rgb[102:104, left : left + length_px] = level, line_grey
+    demote_doubtful(probability, rgb, np.ones(block_shape(side_px, side_px), bool), 90)
+    assert probability.max() == level or probability.max() < 77
+    return probability.max() == level
 
 
 @pytest.mark.parametrize("paint", [(1, 1, 1), (0.55, 0.8, 1.2), (0.6, 1, 0.6), (1.2, 1.1, 0.6), (0.25, 0.25, 0.3)])
@@ -162,8 +177,8 @@ def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
         ("default", "deck_vehicle", "test", 0.890),
         ("default", "pavement_uav", "test", 0.912),
         ("default", "uav75", "test", 0.916),
-        ("default", "masonry", "test", 0.620),
-        ("default", "inspection", "val", 0.758),
+        ("default", "masonry", "test", 0.630),
+        ("default", "inspection", "val", 0.765),
         ("cfm-net", "concrete", "test", 0.91),
         ("bc-dunet", "concrete", "test", 0.91),
     ],

@@ -20,9 +20,16 @@ from crackgis.segmentation.structure_filter import built_blocks
 from crackgis.segmentation.tiling import BLOCK_PX, block_shape
 
 # A trace's evidence is its length in pixels, discounted steeply where the network is unsure.
-_ENOUGH_AT_EDGE_PX = 20  # of a trace that runs out of sight
+# Of the picture's shorter side, that is enough for a trace which runs out of sight. A small picture cuts most cracks
+# short; along a large one's rim, so low a bar would let in many scuffs and joints.
+_ENOUGH_AT_EDGE = 0.025
 _STEEPNESS = 8  # the power of the probability that a pixel counts for
-_LEAST_WEIGHT = 0.35  # of a pixel above 0.5, so that length alone can carry a trace
+# The least weight of a pixel above 0.5, so that length alone can carry a trace. The network is unsure of a faint line
+# because it can hardly see it. Where it is unsure of a dark one, the line is more often a joint or a twig.
+_LEAST_IF_FAINT, _LEAST_IF_DARK = 0.35, 0.15
+_DARK_DEPTH = 0.2  # the share by which a dark line is darker than the ground beside it
+_GROUND_PX = 25  # the window in which that ground is found
+_BLACK_LEVEL = 5  # added to both, so that noise in deep shadow is no depth
 _CELL_PX = 8  # traces in touching cells are one
 
 _SHORTEST_CRACK_PX = 40
@@ -35,7 +42,7 @@ def confirmed_u8(
     """Returns the (H, W) uint8 probability times 255, in which doubtful traces are lowered."""
     probability_u8 = segmenter.probability_u8(picture, wanted_blocks)
     if segmenter.draws_bands:
-        rows, columns = demote_doubtful(probability_u8, wanted_blocks, segmenter.limits.shortest_px)
+        rows, columns = demote_doubtful(probability_u8, picture[1], wanted_blocks, segmenter.limits.shortest_px)
         if drops:
             drops.add_pixels(Reason.DOUBTFUL, rows, columns)
     return probability_u8
@@ -48,7 +55,7 @@ def confirmed_probability(segmenter: Segmenter, rgb: Array, structure_filter: bo
     return cv2.LUT(confirmed_u8(segmenter, picture, wanted_blocks), np.arange(256, dtype=np.float32) / 255)
 
 
-def demote_doubtful(probability_u8: Array, searched_blocks: Array, enough_px: float) -> tuple[Array, Array]:
+def demote_doubtful(probability_u8: Array, rgb: Array, searched_blocks: Array, enough_px: float) -> tuple[Array, Array]:
     """Lowers short and unsure traces to below `TRACE_U8`, in place, and returns their pixels' rows and columns.
 
     They are pores, scuffs and bits of joints.
@@ -62,14 +69,32 @@ def demote_doubtful(probability_u8: Array, searched_blocks: Array, enough_px: fl
     occupied[cell] = 1
     count, labels = cv2.connectedComponents(occupied)
     trace, own_u8 = labels[cell], probability_u8[rows, columns]
-    weight = np.maximum((own_u8 / 255) ** _STEEPNESS, _LEAST_WEIGHT * (own_u8 >= CRACK_U8))
-    evidence_px = np.bincount(trace, weight, count) / BAND_PX
+    weight, is_crack = (own_u8 / 255) ** _STEEPNESS, own_u8 >= CRACK_U8
+    if_faint_px, if_dark_px = (
+        np.bincount(trace, np.maximum(weight, least * is_crack), count) / BAND_PX
+        for least in (_LEAST_IF_FAINT, _LEAST_IF_DARK)
+    )
     inner = cv2.erode(searched, np.ones((3, 3), np.uint8), borderValue=0)
     at_edge = np.bincount(trace, inner[cell] == 0, count) > 0
-    doubtful = (evidence_px < np.where(at_edge, min(_ENOUGH_AT_EDGE_PX, enough_px), enough_px))[trace]
+    needed_px = np.where(at_edge, min(_ENOUGH_AT_EDGE * min(probability_u8.shape), enough_px), enough_px)
+    is_doubtful = if_faint_px < needed_px
+    for index in np.flatnonzero(~is_doubtful & (if_dark_px < needed_px)):
+        own = np.flatnonzero(is_crack & (trace == index))
+        is_doubtful[index] = _depth(rgb, rows[own], columns[own]) >= _DARK_DEPTH
+    doubtful = is_doubtful[trace]
     rows, columns = rows[doubtful], columns[doubtful]
     probability_u8[rows, columns] = own_u8[doubtful] * ((TRACE_U8 - 1) / 255)
     return rows, columns
+
+
+def _depth(rgb: Array, rows: Array, columns: Array) -> float:
+    """Returns the mean share by which the line under a trace's pixels is darker than the ground beside it."""
+    top, left = max(rows.min() - _GROUND_PX, 0), max(columns.min() - _GROUND_PX, 0)
+    part = rgb[top : rows.max() + _GROUND_PX, left : columns.max() + _GROUND_PX]
+    grey, at = cv2.blur(cv2.cvtColor(part, cv2.COLOR_RGB2GRAY), (2, 2)), (rows - top, columns - left)
+    floor = cv2.erode(grey, np.ones((BAND_PX, BAND_PX), np.uint8))[at].astype(float)
+    ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((_GROUND_PX, _GROUND_PX), np.uint8))[at].astype(float)
+    return float(np.mean((ground - floor) / (ground + _BLACK_LEVEL)))
 
 
 def without_faint(skeleton: Skeleton, probability_u8: Array, drops: ImageDrops) -> Skeleton:
