@@ -69,8 +69,12 @@ tools: $(TOOLS_PREFIX)/.ready
 
 wine: .windows/.ready
 
+# Wine takes twice as long, so by default these are the quick tests that handle files and processes. For all, give `tests`.
+WINDOWS_TESTS ?= tests/cli tests/store tests/inputs/test_photo_files.py tests/inputs/test_bridge_features.py \
+	$(patsubst %,tests/pipeline/test_%.py,archives cache publishing reruns tasks)
+
 test-windows: plugin wine
-	.ci/windows/test.sh
+	.ci/windows/test.sh $(WINDOWS_TESTS)
 
 PEERS := .bench/peers
 

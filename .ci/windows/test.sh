@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Has the plugin's installer make an engine in Wine, maps two surveys with it, and then runs the quick tests on it.
+# Usage: .ci/windows/test.sh [FILE OR FOLDER OF QUICK TESTS...]
 set -uo pipefail
 cd "$(dirname "$0")/../.."
 export WINEPREFIX=$PWD/.windows/wine
@@ -11,5 +12,5 @@ status=0
 .venv/bin/pytest tests/windows -o faulthandler_timeout=900 || status=1
 # Appending the clone to the path leaves the installed engine ahead of the source. Linux's programs are not to be had there.
 env -u CI_RUN PYTHONPATH='C:\tools' .ci/windows/in_wine.sh 'C:\users\Łucja 桥\AppData\Local\crackgis\engine-a\Scripts\python.exe' \
-    -P -m pytest --import-mode=append -p no:cacheprovider -m 'not slow' || status=1
+    -P -m pytest --import-mode=append -p no:cacheprovider -m 'not slow' "$@" || status=1
 exit $status
