@@ -94,7 +94,7 @@ def held(path):
 
 
 def test_the_demo_finds_the_cracks_that_it_drew(demo):
-    drawn_m = float(re.search(r"([\d.]+) m in all", demo)[1])
+    drawn_m = float(re.search(r"drew \d+ cracks, ([\d.]+) m", demo)[1])
     assert windows_name(FIRST) in demo and layer(FIRST).length_m.sum() == pytest.approx(drawn_m, rel=0.15)
 
 
