@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crackgis.reporting.portfolio.summary import Portfolio
     from crackgis.reporting.summary import Summary
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Archive",
     "Check",

@@ -13,7 +13,7 @@ from .process import Failure, run
 
 SETTING = "crackgis/engine"
 READY = "ready"  # a file in an environment that has passed its trial
-OLDEST_VERSION = (0, 5)
+OLDEST_VERSION = (0, 6)
 _DECLINED = 4  # the exit status of learning that gave no better model, which its last event explains
 _MOST_WORDS = 1000  # characters of the engine's own output, where it sent no message
 

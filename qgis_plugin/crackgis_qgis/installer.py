@@ -85,7 +85,7 @@ class Installation:
     def run(self) -> str:
         """Returns the words that say it is ready. An engine that was there works until the new one does."""
         if not self.request.wheel.is_file() or self.request.wheel.suffix != ".whl":
-            raise Failure("Choose the engine's wheel, a file named like crackgis-0.4.0-py3-none-any.whl.")
+            raise Failure("Choose the engine's wheel, a file named like crackgis-VERSION-py3-none-any.whl.")
         target, other = sorted(engine.environments(), key=lambda folder: folder == engine.installed())
         _remove(target)
         try:

@@ -130,7 +130,7 @@ def test_a_pdf_is_never_replaced_unasked_since_it_may_be_signed(surveyed, tmp_pa
 
 
 def test_every_script_prints_or_is_named(tmp_path):
-    names = ["Γέφυρα", "גשר", "جسر", "पुल", "สะพาน", "橋はし", "ხიდი", "Cầu", "a\x00b\tc"]
+    names = ["Γέφυρα", "גשר", "جسر", "पुल", "สะพาน", "橋はし", "ხიდი", "Կամուրջ", "Cầu", "a\x00b\tc"]
     write_document(tmp_path / "a.pdf", Document("Bridges", "", list(map(Paragraph, names))))
     assert all(name in pages_of(tmp_path / "a.pdf")[0] for name in ("Γέφυρα", "橋はし", "ხიდი", "Cầu", "a b c"))
     with pytest.raises(crackgis.InputError, match="Install a font"):

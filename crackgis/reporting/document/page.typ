@@ -3,7 +3,7 @@
 #let (ink, quiet, faint) = (rgb("#1c2226"), rgb("#566069"), rgb("#d5d9dd"))
 
 #set document(title: data.title)
-#set text(font: ("FiraGO", "DejaVu Sans", "Noto Sans CJK SC"), size: 9pt, fill: ink, number-width: "tabular")
+#set text(font: ("FiraGO", "Noto Sans CJK SC", "DejaVu Sans Mono"), size: 9pt, fill: ink, number-width: "tabular")
 #set par(spacing: 0.9em, leading: 0.55em)
 #set page(
   paper: data.paper,

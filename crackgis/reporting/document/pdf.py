@@ -57,7 +57,6 @@ def _font_folders(scratch: Path) -> list[Any]:
     (chosen := scratch / "fonts").mkdir()
     for name in ("figo", "figbo"):
         (chosen / f"{name}.ttf").write_bytes(pymupdf_fonts.myfont(name))
-    shutil.copy(Path(__file__).with_name("DejaVuSans.ttf"), chosen)
     return [str(chosen), str(Path(str(noto_cjk_sans_otc.FONT_PATH)).parent)]
 
 
