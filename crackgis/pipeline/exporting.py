@@ -175,7 +175,19 @@ def _with_last_survey(path: Path) -> tuple[Inspection | None, History]:
     changes = [
         c for c in history.changes if c.new.date != last.survey_date or c.new_crack_id in counting or not c.new_crack_id
     ]
-    return replace(inspection, cracks=cracks), replace(history, changes=changes)
+    return _following(replace(inspection, cracks=cracks), history), replace(history, changes=changes)
+
+
+def _following(inspection: Inspection, history: History) -> Inspection:
+    """Gives a survey that was mapped without --previous the quantities of the one that it was tracked after."""
+    source = history.path.parent / history.surveys[-2].file
+    if inspection.previous_date or not source.is_file() or content_of(source) is not Content.SURVEY:
+        return inspection
+    earlier = load(source, pictures=False)
+    if earlier.standard.tables != inspection.standard.tables:
+        return inspection
+    defects = [replace(defect, inherited={}) for defect in inspection.defects]  # none is known to be new
+    return replace(inspection, previous_date=earlier.date, previous_quantities=earlier.quantities, defects=defects)
 
 
 def _target(output: PathLike, endings: tuple[str, ...], overwrite: bool) -> Path:

@@ -15,7 +15,7 @@ from crackgis.pipeline.loading import load
 from crackgis.reporting.document.blocks import Document, Paragraph
 from crackgis.reporting.document.writing import write_document
 from crackgis.reporting.report.evidence_pages import without_advice
-from tests.drawn_survey import bridge_file, crack, mapped
+from tests.drawn_survey import bridge_file, crack, mapped, survey
 from tests.helpers import layer, sql
 from tests.reviewer import mark
 
@@ -91,6 +91,14 @@ def test_a_judged_state_is_filed_is_owned_up_to_and_lasts_for_one_survey(surveye
     assert filed(surveyed)["Deck"] == after
     crackgis.describe(surveyed, judge={"Deck": ""})
     assert filed(surveyed)["Deck"] == before
+
+
+def test_tracked_surveys_are_compared_in_quantities_too(tmp_path):
+    paths = [survey(tmp_path / f"{year}.gpkg", cracks, year) for year, cracks in ((2026, OLD), (2027, NEW))]
+    growth = crackgis.track(paths, tmp_path / "growth.gpkg").output
+    page = re.sub("<.*?>", " ", crackgis.report(growth, tmp_path / "r.html").read_text("utf-8"))
+    # The crack has entered two more square feet, which is 0.19 m2.
+    assert re.search(r"All faces.*Change +0 +-0\.1[89] +0 +\+0\.1[89] ", " ".join(page.split()))
 
 
 def test_a_national_number_gives_its_material_and_a_conflict_is_named(surveyed):

@@ -22,11 +22,12 @@ _BEARINGS_DEG = (35, 215, 145, 325, 75, 255, 105, 285)  # from square to the str
 _ELEVATIONS_DEG = (30, -25, -55)
 _MOST_VIEWS = 4
 _TRIAL_PX = 200  # the width at which views are compared
-_LEAST_SHOWN = 1e-4  # of a view, that a face must fill to be named in it
+_LEAST_SHOWN, _LEAST_PLAIN_SHOWN = 1e-4, 2e-3  # of a view, that a face with and without damage must fill to be named
 _PIXELS_A_MM = 8
 _PAGE_MM, _MARGIN_MM = 195.0, 4.0  # the height that all the views share, and the room for labels round each
 _WIDE = 2.0  # views that are this many times as wide as high get the page's whole width
 _POINTS_A_PIXEL = 1.5  # along each side, so that a surface has no gaps
+_FEWEST_POINTS = 4  # along each side of a face that is smaller than a pixel
 _PLAIN, _BEHIND = (205, 208, 210), (232, 234, 236)
 
 
@@ -72,8 +73,9 @@ def key_view(subject: Subject, tints: Mapping[str, Colour]) -> Iterator[Block]:
 def _cloud(faces: Sequence[SurveyedFace], pixel_m: float) -> _Cloud:
     parts = []
     for n, face in enumerate(faces):
-        (left, bottom), (right, top), step_m = *face.bounds_uv, pixel_m / _POINTS_A_PIXEL
-        uv = np.mgrid[left:right:step_m, bottom:top:step_m].reshape(2, -1).T + step_m / 2
+        low, high = face.bounds_uv
+        counts = np.maximum(np.ceil((high - low) * _POINTS_A_PIXEL / pixel_m), _FEWEST_POINTS).astype(int)
+        uv = low + (np.indices(counts.tolist()).reshape(2, -1).T + 0.5) * (high - low) / counts
         uv = uv[~np.isnan(face.min_width_mm(uv))]
         parts.append((face.face.to_world(uv), face.face.normals(uv), np.full(len(uv), n)))
     return _Cloud(*map(np.concatenate, zip(*parts, strict=True)))
@@ -141,11 +143,8 @@ def _view(
     figure = Figure(width_mm, size_mm[1] + 2 * _MARGIN_MM)
     figure.image(jpeg(rgb.clip(0, 255).astype(np.uint8)), corner_mm, size_mm)
     counts = np.bincount(shown[shown >= 0], minlength=len(faces))
-    named = [
-        n
-        for n in np.argsort(-counts, kind="stable").tolist()
-        if counts[n] > _LEAST_SHOWN * shown.size and (faces[n].face_id in tints or not tints)
-    ]
+    least = shown.size * np.array([_LEAST_SHOWN if face.face_id in tints else _LEAST_PLAIN_SHOWN for face in faces])
+    named = sorted(np.flatnonzero(counts > least).tolist(), key=lambda n: (faces[n].face_id not in tints, -counts[n]))
     anchors = [corner_mm + _middle_px(shown == n) / _PIXELS_A_MM for n in named]
     sizes = [text_size_mm(faces[n].face_id) for n in named]
     page = np.array([(0, 0), (width_mm, size_mm[1] + 2 * _MARGIN_MM)])
