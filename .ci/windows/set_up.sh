@@ -17,7 +17,7 @@ if [[ ! -e $drive/windows/system32/bcryptprimitives.dll ]]; then
     micromamba create --yes --quiet --prefix "$PWD/$drive/Python" --platform win-64 --channel conda-forge python=$version
     rm -r $drive/Python/lib $drive/Python/DLLs/_wmi.pyd  # the one is laid out for Linux, and Wine 8 cannot serve the other
     echo 'import _winapi; del _winapi.CopyFile2' >$drive/Python/Lib/sitecustomize.py  # which Wine 8 lacks too
-    cp crackgis/reporting/document/DejaVuSans.ttf $drive/windows/Fonts  # in place of Arial, by which a drawing's text is measured
+    cp .venv/lib/python*/site-packages/matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf $drive/windows/Fonts  # in place of Arial, by which a drawing's text is measured
     cp $drive/Python/Library/bin/*.dll $drive/Python/DLLs  # where a Python from python.org has them
     .ci/windows/in_wine.sh reg add "HKCU\\Software\\Python\\PythonCore\\$version\\InstallPath" /ve /d 'C:\Python' /f >/dev/null
     # Wheels written in Rust load this library, which Wine 8 lacks, for one function that it has under another name.

@@ -32,11 +32,12 @@ def has_condition_states(standard: Standard) -> bool:
 
 
 def with_national_materials(inspection: Inspection) -> Inspection:
-    """Gives each element that names no material the one that its national number stands for."""
+    """Gives each element that names no material the one that its national number stands for, if that is another."""
 
     def completed(element: Element) -> Element:
         national = _MATERIAL_AND_UNIT.get(element.number or "")
-        return replace(element, material=national[0]) if national and not element.material else element
+        differs = national and not element.material and national[0] != inspection.standard.material
+        return replace(element, material=national[0]) if national and differs else element
 
     if not has_condition_states(inspection.standard):
         return inspection
@@ -55,7 +56,7 @@ def national_notes(inspection: Inspection) -> list[str]:
     """Names each element whose material or unit is not the one that its number is filed with."""
     notes = []
     for element in inspection.bridge.elements if has_condition_states(inspection.standard) else ():
-        own = element.material, element.unit
+        own = element.material or inspection.standard.material, element.unit
         if (national := _MATERIAL_AND_UNIT.get(element.number or "", own)) != own:
             notes.append(
                 f"{element.name} is given as {own[0]} and counted in '{own[1]}', but the national element "
