@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from crackgis.assessment.national_elements import has_condition_states
+from crackgis.records.face import face_id
 from crackgis.reporting.document.blocks import Block, Column, Heading, Paragraph, Span, Table, Text
 from crackgis.reporting.elements import ElementStates, defect_codes, element_states, summed
 from crackgis.reporting.report.wording import Subject, amount, listed, printed
@@ -76,6 +77,8 @@ def _year_on_year(subject: Subject) -> Iterator[Block]:
         return
     now, before = subject.elements, element_states(inspection, subject.figures.units, previous=True)
     if not inspection.bridge.elements:  # a face has another ID and outline in each survey
+        if any(row.element != face_id(n) for n, row in enumerate(before)):  # it had elements, which count otherwise
+            return
         now, before = (summed(rows, lambda _: "All faces") for rows in (now, before))
     materials = {(row.element, row.material) for row in inspection.previous_quantities}
     regraded = {row.element for row in inspection.quantities if (row.element, row.material) not in materials}
