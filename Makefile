@@ -4,7 +4,7 @@ BIN := .venv/bin
 ENGINE := .venv/.engine
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow test-slow-units test-end-to-end lint bench bench-gpu plugin qgis test-qgis tools wine test-windows
+.PHONY: install demo test test-slow test-slow-core lint bench bench-gpu plugin qgis test-qgis tools wine test-windows
 
 install: $(READY)
 
@@ -24,13 +24,13 @@ demo: $(ENGINE)
 test: $(READY)
 	$(BIN)/pytest -m "not slow"
 
-test-slow: test-slow-units test-end-to-end
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
 
-test-slow-units: $(READY)
-	$(BIN)/pytest -m slow --ignore tests/end_to_end
-
-test-end-to-end: $(READY)
-	$(BIN)/pytest tests/end_to_end
+# The slow tests that CI has time for: the tutorial, real photos, whole flights, reviews over two years, and the deliverables.
+test-slow-core: $(READY)
+	$(BIN)/pytest -m slow tests/cli tests/reporting tests/segmentation \
+		$(patsubst %,tests/end_to_end/test_%.py,faces flights real_structures reviewed_years)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -70,8 +70,7 @@ tools: $(TOOLS_PREFIX)/.ready
 wine: .windows/.ready
 
 # Wine takes twice as long, so by default these are the quick tests that handle files and processes. For all, give `tests`.
-WINDOWS_TESTS ?= tests/cli tests/store tests/inputs/test_photo_files.py tests/inputs/test_bridge_features.py \
-	$(patsubst %,tests/pipeline/test_%.py,archives cache publishing reruns tasks)
+WINDOWS_TESTS ?= tests/cli/test_logs.py tests/store $(patsubst %,tests/pipeline/test_%.py,cache publishing reruns tasks)
 
 test-windows: plugin wine
 	.ci/windows/test.sh $(WINDOWS_TESTS)

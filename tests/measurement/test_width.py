@@ -182,6 +182,7 @@ def test_haze_and_motion_change_no_orthomosaics_widest_crack(data, tmp_path):
         assert layer(tmp_path / f"{name}.gpkg").width_max_mm.max() == pytest.approx(2.24, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_recipe_makes_weights_like_the_shipped_ones(tmp_path, picture, monkeypatch):
     from crackgis.training.widths import main
 

@@ -55,6 +55,7 @@ def test_the_report_in_chromium(reviewed, tmp_path):
     assert {link[:5] for link in re.findall(r'(?:src|href)="(.*?)"', dom)} == {"data:"}
 
 
+@pytest.mark.slow
 def test_reports_of_a_bridge_of_nothing_and_of_changes_alone(bridge, reviewed, tmp_path):
     page = crackgis.report(bridge.summary.output, tmp_path / "r.html").read_text("utf-8")
     assert page.count("A map of") >= 3 and "Round side, unrolled" in page
@@ -74,6 +75,7 @@ def lengths_by_layer(path):
     return {name: length_m for name, length_m in found.items() if name.startswith("CRACK_")}
 
 
+@pytest.mark.slow
 def test_dxf_is_true_to_scale_by_grade(reviewed, bridge, tmp_path):
     path = crackgis.export(reviewed, tmp_path / "a.dxf")
     assert lengths_by_layer(path) == pytest.approx({"CRACK_CS3_POOR": 1.5, "CRACK_CS2_FAIR": 0.8})

@@ -44,6 +44,7 @@ def test_painted_trials_find_the_wider_cracks(data):
     assert wider.sum() > 50 and rows[wider, 4].mean() > 0.8
 
 
+@pytest.mark.slow
 def test_the_sharpness_network_learns_the_blur_of_its_examples(data):
     inputs, blurs_px = sharpness.examples(data, 60, seed=0)
     least, likely, most = np.exp(through_network(sharpness.fitted_weights(inputs, blurs_px, steps=300), inputs)).T
