@@ -45,6 +45,14 @@ def paint(rng: Rng, tile: Array, alpha: Array, colour: Array, blur_px: float | N
     return alpha
 
 
+def marked(points_xy: Array, size: int) -> Array:
+    """Returns an (S, S) uint8 picture that is 1 at those of the points that lie in the tile."""
+    column, row = np.rint(points_xy[((points_xy > -0.5) & (points_xy < size - 0.5)).all(axis=1)]).astype(int).T
+    picture = np.zeros((size, size), np.uint8)
+    picture[row, column] = 1
+    return picture
+
+
 def distance_across(rng: Rng, size: int, heading_rad: float) -> Array:
     """Returns the signed distance of each pixel from a random straight line."""
     x, y = (np.arange(size) - rng.uniform(0.05, 0.95, (2, 1)) * size).astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from crackgis.geometry.arrays import Array
 from crackgis.simulation.shapes import Ribbon, add_coverage, crack_ribbon
 from crackgis.simulation.texture import clouds
-from crackgis.training.brushes import STEP_PX, Rng, log_uniform, paint
+from crackgis.training.brushes import STEP_PX, Rng, log_uniform, marked, paint
 
 _ODDS = (0.7, 0.12, 0.08, 0.1)  # of lime, rust, damp and sealant; no labelled set shows lime
 _BRIGHTEST_UNDER_LIME = 0.62  # paler concrete is darkened, or the lime would not show on it
@@ -25,7 +25,7 @@ def lime(rng: Rng, tile: Array) -> Array:
     size, width = len(tile), log_uniform(rng, 3, 30)
     tile *= min(1, rng.uniform(0.45, _BRIGHTEST_UNDER_LIME) / (tile.mean() + 0.01))
     course = _course(rng, size, width, width_variation=rng.uniform(0.02, 0.35))
-    away = _distance_from(course, size)
+    away = _distance_from(course.centre, size)
     white = rng.uniform(0.78, 0.98) * (1 + rng.uniform(-0.01, 0.07) * np.array([0, -0.3, -1]))
     if rng.random() < 0.35:
         paint(rng, tile, _seepage(rng, away, width * rng.uniform(0.8, 2.5)) * rng.uniform(0.1, 0.5), white)
@@ -49,7 +49,7 @@ def rust(rng: Rng, tile: Array) -> Array:
     course = _course(rng, size, width, width_variation=rng.uniform(0.1, 0.35))
     orange = rng.uniform(0.5, 0.8) * np.array([1, rng.uniform(0.4, 0.65), rng.uniform(0.1, 0.35)])
     mottle = 1 + rng.uniform(0.02, 0.15) * clouds(rng, (size, size), log_uniform(rng, 2, 14))
-    stain = _seepage(rng, _distance_from(course, size), width + log_uniform(rng, 3, 60))
+    stain = _seepage(rng, _distance_from(course.centre, size), width + log_uniform(rng, 3, 60))
     paint(rng, tile, stain * rng.uniform(0.3, 1), mottle[..., None] * orange)
     core = _coverage(course, size) * (1 + 0.25 * clouds(rng, (size, size), rng.uniform(3, 15)))
     paint(rng, tile, core * rng.uniform(0.5, 0.95), orange * rng.uniform(0.3, 0.6), rng.uniform(0.15, 0.4) * width)
@@ -63,7 +63,7 @@ def damp(rng: Rng, tile: Array) -> Array:
     size, width = len(tile), log_uniform(rng, 3, 16)
     course = _course(rng, size, width, width_variation=rng.uniform(0.15, 0.4))
     if rng.random() < 0.5:
-        wet = _seepage(rng, _distance_from(course, size), width + log_uniform(rng, 3, 40))
+        wet = _seepage(rng, _distance_from(course.centre, size), width + log_uniform(rng, 3, 40))
         tile *= 1 - rng.uniform(0.1, 0.45) * wet[..., None] * np.array([rng.uniform(0.7, 1), 0.95, 1], np.float32)
     line = cv2.GaussianBlur(_coverage(course, size), (0, 0), rng.uniform(0.15, 0.35) * width)
     line *= 1 + rng.uniform(0.1, 0.4) * clouds(rng, (size, size), rng.uniform(3, 15))
@@ -86,6 +86,20 @@ def sealant(rng: Rng, tile: Array) -> Array:
     return course.centre
 
 
+def stain_round(rng: Rng, tile: Array, centreline_xy: Array) -> None:
+    """Lets rust, damp or lime seep from a photographed crack, which still shows through it."""
+    size = len(tile)
+    stain = _seepage(rng, _distance_from(centreline_xy, size), log_uniform(rng, 4, 50))[..., None]
+    stain *= np.clip(0.8 + 0.4 * clouds(rng, (size, size), log_uniform(rng, 6, 60)), 0, 1)[..., None]
+    match rng.integers(3):
+        case 0:
+            tile *= 1 - stain * rng.uniform(0.4, 1) * np.array([0.2, rng.uniform(0.4, 0.6), 0.85], np.float32)
+        case 1:
+            tile *= 1 - stain * rng.uniform(0.2, 0.55) * np.array([0.85, 0.92, 1], np.float32)
+        case _:
+            tile += stain * rng.uniform(0.2, 0.6) * (1 - tile)
+
+
 def _course(rng: Rng, size: int, width_px: float, width_variation: float) -> Ribbon:
     """Returns a band that crosses the tile's middle part, and turns often enough to be told from a painted line."""
     heading, length = rng.uniform(0, 2 * np.pi), rng.uniform(1, 2.2) * size
@@ -103,10 +117,8 @@ def _coverage(course: Ribbon, size: int) -> Array:
     return np.minimum(coverage, 1)
 
 
-def _distance_from(course: Ribbon, size: int) -> Array:
-    clear = np.ones((size, size), np.uint8)
-    cv2.polylines(clear, [np.rint(course.centre[::4]).astype(np.int32)], False, 0)
-    return np.minimum(cv2.distanceTransform(clear, cv2.DIST_L2, 3), size)
+def _distance_from(points_xy: Array, size: int) -> Array:
+    return np.minimum(cv2.distanceTransform(1 - marked(points_xy, size), cv2.DIST_L2, 3), size)
 
 
 def _seepage(rng: Rng, away_px: Array, reach_px: float) -> Array:

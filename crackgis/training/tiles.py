@@ -7,12 +7,12 @@ import numpy as np
 
 from crackgis.geometry.arrays import Array
 from crackgis.simulation.texture import clouds
-from crackgis.training import clutter, look_alikes
+from crackgis.training import clutter, look_alikes, masonry
 from crackgis.training.augmentation import crop, free_crop, photograph, recoloured, to_bytes
-from crackgis.training.brushes import Rng, log_uniform, plain_concrete
+from crackgis.training.brushes import Rng, log_uniform, marked, plain_concrete
 from crackgis.training.cracks import draw_cracks
 from crackgis.training.data import Labelled
-from crackgis.training.fillings import draw_filled_crack
+from crackgis.training.fillings import draw_filled_crack, stain_round
 
 Sets = Sequence[Sequence[Labelled]]
 TileMaker = Callable[[Rng, Sets, Sets, int], tuple[Array, Array]]  # from the labelled sets, backgrounds and size
@@ -24,7 +24,9 @@ _LABELLED_SHARE = 0.6  # of the tiles are cut from labelled images
 _PHOTOGRAPHED_SHARE = 0.78  # from those or from backgrounds; the rest are rendered
 _BENEATH_ODDS = 0.45
 _PAVING_ODDS = 0.03
-_STONEWORK_ODDS = 0.12
+_STONEWORK_ODDS = 0.15
+_STEPPED_ODDS = 0.2  # that stonework has a crack along its joints
+_STAINED_ODDS = 0.1  # that a photographed crack is given a stain
 _FILLED_SHARE = 0.4  # of the tiles with rendered cracks
 _MOST_LOOK_ALIKES = 3  # on one tile
 _HIDING_OPACITY = 0.7  # a crack under more than this loses its label
@@ -62,27 +64,28 @@ def centreline_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple
     """Draws real and rendered cracks among look-alikes. A small set is drawn nearly as often as a large one."""
     draw, points = rng.random(), np.empty((0, 2))
     if draw < _LABELLED_SHARE and sets:
-        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.55, 1.8))
+        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.5, 2.2))
         tile, points, crack_odds, look_alike_odds = cut.tile(), cut.centreline_xy(), 0.05, 0.25
     elif draw < _PHOTOGRAPHED_SHARE and backgrounds:
         cut = free_crop(rng, pick(rng, backgrounds, by_size=0.5), size, (0.7, 2.2))
         tile, crack_odds, look_alike_odds = cut.tile(), 0.35, 0.6
     else:
         tile, crack_odds, look_alike_odds = plain_concrete(rng, size), 0.6, 0.6
+    if len(points) and rng.random() < _STAINED_ODDS:
+        stain_round(rng, tile, points)
     if not len(points) and rng.random() < _BENEATH_ODDS:
         _painter(rng, _BENEATH)(rng, tile)
     if not len(points) and rng.random() < _STONEWORK_ODDS:
-        clutter.stonework(rng, tile)
-        crack_odds, look_alike_odds = 0.3, 0.1
+        stones = masonry.stonework(rng, tile)
+        if rng.random() < _STEPPED_ODDS:
+            points = masonry.draw_stepped_crack(rng, tile, stones)
+        crack_odds, look_alike_odds = 0.2, 0.1
     if not len(points) and rng.random() < _PAVING_ODDS:
         clutter.paving(rng, tile)
     elif rng.random() < crack_odds:
         draw_some = draw_filled_crack if not len(points) and rng.random() < _FILLED_SHARE else draw_cracks
         points = np.concatenate([points, draw_some(rng, tile)])
-    column, row = np.rint(points[((points > -0.5) & (points < size - 0.5)).all(axis=1)]).astype(int).T
-    label = np.zeros((size, size), np.uint8)
-    label[row, column] = 1
-    label = cv2.dilate(label, _PEN)
+    label = cv2.dilate(marked(points, size), _PEN)
     for _ in range(_MOST_LOOK_ALIKES):
         if rng.random() >= look_alike_odds:
             break
