@@ -1,5 +1,6 @@
 """Keeps the tidying of memory out of the way."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -15,6 +16,11 @@ def keep_freed_memory() -> None:
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
         for setting, size in _KEEPING.items():
             ctypes.CDLL(None).mallopt(setting, size)
+
+
+def skip_last_collection() -> None:
+    """Spares this process a search for garbage as it ends, which takes as long as mapping a photo."""
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import crackgis
 from crackgis.cli.arguments import build_parser
 from crackgis.errors import InputError, file_errors_explained
-from crackgis.garbage import keep_freed_memory, seldom_collected
+from crackgis.garbage import keep_freed_memory, seldom_collected, skip_last_collection
 from crackgis.logs import FaultLog, command_logging
 
 _FAULT, _MISTAKE, _INTERRUPTED = 1, 2, 130  # exit statuses
@@ -63,6 +63,7 @@ def _run(command: str, options: dict[str, Any]) -> int:
     from crackgis.cli import commands
 
     keep_freed_memory()
+    skip_last_collection()
     start = time.perf_counter()
     with file_errors_explained(options.get("output")):
         status = getattr(commands, f"run_{command.replace('-', '_')}")(**options) or 0

@@ -18,11 +18,11 @@ _KEPT_OF_PADDING = 2  # bytes, which may be the last of the pixels' own
 _MOST_LEFT_OVER = 4  # bytes; more are what remains when damage has thrown the decoder out of step
 
 
-def decode_jpeg(data: bytes, height: int, width: int) -> Array:
+def decode_jpeg(data: bytes, height: int, width: int, colours: str = "RGB") -> Array:
     """Returns the picture at the least size that is at least this. Raises `ValueError` if any pixels are lost."""
 
     def decoded(stream: bytes, strict: bool = True) -> Array:
-        return simplejpeg.decode_jpeg(stream, min_height=height, min_width=width, strict=strict)
+        return simplejpeg.decode_jpeg(stream, colours, min_height=height, min_width=width, strict=strict)
 
     try:
         return decoded(data)
@@ -38,7 +38,7 @@ def decode_jpeg(data: bytes, height: int, width: int) -> Array:
     return decoded(data, strict=False)
 
 
-def decode_top(data: bytes, rows: int, width: int) -> Array | None:
+def decode_top(data: bytes, rows: int, width: int, colours: str = "RGB") -> Array | None:
     """Returns a picture's first rows, reduced as far as leaves this width, or None if they cannot be had alone.
 
     The header is told that the picture ends there. The decoder then complains of what is left over, so it cannot be
@@ -50,7 +50,7 @@ def decode_top(data: bytes, rows: int, width: int) -> Array | None:
             at = marker.end() + _HEIGHT_AT
             with suppress(ValueError):
                 shortened = b"".join([data[:at], rows.to_bytes(2), memoryview(data)[at + 2 :]])
-                return simplejpeg.decode_jpeg(shortened, min_width=width, strict=False)
+                return simplejpeg.decode_jpeg(shortened, colours, min_width=width, strict=False)
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
     return None
 

@@ -41,14 +41,24 @@ def decode(photo: Photo, reduction: int = 1, rows: int | None = None) -> Array:
 
     What lies below so many full-size `rows` may be left out. Give them only for a photo that is known to be whole.
     """
+    return _decoded(photo, reduction, rows, "RGB")
+
+
+def decode_grey(photo: Photo, reduction: int = 1, rows: int | None = None) -> Array:
+    """Returns a photo's (H, W) brightness as `decode` does its colours. A JPEG stores it apart, so this is quicker."""
+    return _decoded(photo, reduction, rows, "GRAY")[..., 0]
+
+
+def _decoded(photo: Photo, reduction: int, rows: int | None, colours: str) -> Array:
     try:
         data = photo.path.read_bytes()
         if data.startswith(jpeg.START):
             height, width = -(-photo.height // reduction), -(-photo.width // reduction)
-            top = jpeg.decode_top(data, rows, width) if rows and rows < photo.height else None
-            return jpeg.decode_jpeg(data, height, width) if top is None else top
+            top = jpeg.decode_top(data, rows, width, colours) if rows and rows < photo.height else None
+            return jpeg.decode_jpeg(data, height, width, colours) if top is None else top
         with open_picture(photo.path) as image:
-            return np.asarray(_in_bytes(image).convert("RGB").reduce(reduction))
+            converted = _in_bytes(image).convert("L" if colours == "GRAY" else colours)
+            return np.atleast_3d(np.asarray(converted.reduce(reduction)))
     except DAMAGED_IMAGE_ERRORS as error:
         raise UnusableFile(photo.path, f"truncated or damaged ({error}); copy it from the card again") from None
 

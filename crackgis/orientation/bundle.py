@@ -80,17 +80,17 @@ def adjust(block: Block, tagged_lenses: Sequence[Lens], priors: Priors) -> Adjus
     free |= priors.focal_sigma >= UNKNOWN_FOCAL_SIGMA
     free |= unknown & (block.surveyed is not None or not priors.has_fix.any())
 
-    def refined(block: Block, free: Array, enough: float) -> Block:
+    def refined(block: Block, free: Array, enough: float, damping: float = _FIRST_DAMPING) -> Block:
         if not len(block.points):
             return block
         problem = _Problem(block, priors, tagged_lenses, _shape_sigmas(tagged_lenses, priors, free))
-        block = problem.solve(_MOST_ITERATIONS, enough)
+        block = problem.solve(enough, damping)
         misfit = norm(problem.residuals(block))
         return block.keeping(misfit < max(_OUTLIER_SIGMAS, _OUTLIER_MEDIANS * np.median(misfit)))
 
     # An unknown distortion trades against the range at almost no cost, so stopping early leaves the scale wrong.
     enough = _UNCALIBRATED_GAIN if unknown.any() else _CALIBRATED_GAIN
-    block = refined(refined(block, free, _ROUGH_GAIN), free, enough)
+    block = refined(refined(block, free, _ROUGH_GAIN), free, enough, _SETTLED_DAMPING)
     unsolved = np.maximum(priors.focal_sigma, unknown * FOCAL_SIGMA)
     doubted = unsolved > CALIBRATED_FOCAL_SIGMA
     if not doubted.any() or not len(block.points):
@@ -234,10 +234,10 @@ class _Problem:
         by_pose[self.pose_count :: _SHAPE_TERMS] = -share * np.bincount(self.lens_of_photo[photo], minlength=lenses)
         return by_pose - normal.coupled(_each(inverse, sum_by(block.point[rows], deeper, len(block.points))))
 
-    def solve(self, iterations: int, enough: float) -> Block:
+    def solve(self, enough: float, damping: float) -> Block:
         """Iterates until a step lowers the cost by less than the share `enough`."""
-        block, damping = self.start, _FIRST_DAMPING
-        for _ in range(iterations):
+        block = self.start
+        for _ in range(_MOST_ITERATIONS):
             # The loss starts wide and narrows as the fit improves.
             bend = max(_LEAST_BEND_SIGMAS, _BEND_MEDIANS * float(np.median(norm(self.residuals(block)))))
             cost, normal = self._cost(block, bend), self._linearise(block, bend)

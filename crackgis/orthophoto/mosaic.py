@@ -42,11 +42,21 @@ class MosaicGrid:
 
     def to_uv(self, corner_xy: Array) -> Array:
         """Maps image coordinates, in which pixel (0, 0) runs from 0 to 1, to face coordinates."""
+        return self._on_face(self._to_local(corner_xy))
+
+    def nearby_to_uv(self, corner_xy: Array) -> Array:
+        """Does as `to_uv` for the points of one patch, across which the map's projection is as good as linear."""
+        middle, reach_px = corner_xy[len(corner_xy) // 2], _PATCH_PX / 2
+        at_middle, *ends = self._to_local(middle + reach_px * np.eye(3, 2, -1))
+        return self._on_face(at_middle + (corner_xy - middle) @ ((ends - at_middle) / reach_px))
+
+    def _to_local(self, corner_xy: Array) -> Array:
+        """Maps image coordinates to east and north if the image is a map, and otherwise to face coordinates."""
         plan = apply_affine(self.transform, corner_xy)
-        if self.crs is None:
-            return plan
-        east_north = self.frame.from_map(plan, self.crs)
-        return self.face.intersect(np.column_stack([east_north, np.zeros(len(plan))]), -UP)
+        return plan if self.crs is None else self.frame.from_map(plan, self.crs)
+
+    def _on_face(self, local: Array) -> Array:
+        return local if self.crs is None else self.face.intersect(np.column_stack([local, np.zeros(len(local))]), -UP)
 
     def from_uv(self, uv: Array) -> Array:
         """Maps face coordinates to image coordinates."""
@@ -112,7 +122,7 @@ def _patch(rgb: Array, view: View, grid: MosaicGrid, surface: Surface, box: Arra
     """Warps a photo into a box, which is given by its least and greatest corner in the image."""
     # Nodes sit where cv2.resize puts the pixels of a small image, with one to spare all round.
     columns, rows = (box[1] - box[0]) // _NODE_PX + 2
-    uv = grid.to_uv(box[0] + (np.indices((rows, columns))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX)
+    uv = grid.nearby_to_uv(box[0] + (np.indices((rows, columns))[::-1].reshape(2, -1).T - 0.5) * _NODE_PX)
     if _NODE_PX * grid.gsd_m < view.cells.size_m:
         near = view.cells.look_up(grown(view.paint), uv).reshape(rows, columns)
         x, y, width, height = cv2.boundingRect(grown(near).view(np.uint8))  # with its own nodes to spare

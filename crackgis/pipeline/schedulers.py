@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from dask.system import CPU_COUNT
@@ -32,7 +32,7 @@ def survey_workers(cores: int | None, progress: Progress, scheduler: str | None 
     Dask is handed an executor, since its built-in one would go on writing drafts after an error or Ctrl-C.
     """
     cores = cores or default_cores()
-    pool = process_pool([Allowance()] * cores) if scheduler == PROCESSES else ThreadPoolExecutor(cores, "crackgis")
+    pool = process_pool([Allowance()] * cores) if scheduler == PROCESSES else _thread_pool(cores)
     with one_thread_a_task(), pool as executor:
         here = Workers(executor, cores, progress)
         if scheduler in (None, THREADS, PROCESSES):
@@ -42,6 +42,16 @@ def survey_workers(cores: int | None, progress: Progress, scheduler: str | None 
 
             with connected(str(scheduler), here) as cluster:
                 yield cluster
+
+
+@contextmanager
+def _thread_pool(cores: int) -> Iterator[Executor]:
+    """Yields a pool that, as it closes, finishes the tasks that have started and no others."""
+    pool = ThreadPoolExecutor(cores, "crackgis")
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -6,10 +6,11 @@ all that it finds, so that it may run on a thread, in another process or on anot
 
 import uuid
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ Name = TypeVar("Name", bound=Hashable)
 Progress = Callable[[str, int, int], None]  # stage, tasks done, tasks in all
 
 _THIS_PROCESS = uuid.uuid4()
+# Among equals, Dask starts with the greatest key. So tasks start in the order in which they were made.
+_COUNTDOWN = count(10**12 - 1, -1)
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -49,7 +52,7 @@ def task(work: Callable[..., Any], *arguments: Any, reads: Sequence[Path] = ()) 
     awaited = {place: each for place, each in enumerate(arguments) if isinstance(each, Task)}
     fixed = [None if place in awaited else each for place, each in enumerate(arguments)]
     call = _Call(work, fixed, list(awaited), reads, _THIS_PROCESS, crackgis.__version__)
-    return Task(f"{funcname(work).strip('_')}-{uuid.uuid4().hex}", call, list(awaited.values()))
+    return Task(f"{funcname(work).strip('_')}-{next(_COUNTDOWN)}-{_THIS_PROCESS.hex}", call, list(awaited.values()))
 
 
 def dask_graph(tasks: Iterable[Task]) -> dict[str, tuple[Any, ...]]:
@@ -193,7 +196,9 @@ class Workers:
             if key in names:
                 on_result(names[key], result)
 
-        get = partial(get_async, self.executor.submit, self.count) if self.executor else get_sync
+        # A thread that has its next task in the queue need not wait for this one to get the GIL and hand it over.
+        handed_out = 2 * self.count if isinstance(self.executor, ThreadPoolExecutor) else self.count
+        get = partial(get_async, self.executor.submit, handed_out) if self.executor else get_sync
         try:
             # The callbacks are given to this graph alone, where Dask's `Callback` would reach those of other threads.
             get(dask_graph(tasks.values()), list(names), callbacks=[(None, None, before, after, None)])

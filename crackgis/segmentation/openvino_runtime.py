@@ -35,6 +35,7 @@ finally:
 _FIRST_USE = threading.Lock()
 _MOST_CORES = 16  # each holds its own network
 _WHOLE_TILE = (*[TILE_BLOCKS * BLOCK_PX + 2 * HALO_PX] * 2, 3)
+_WORTH_COMPILING = 20  # whole tiles, after which many more are likely
 _CALIBRATION_QUANTILE = 0.9  # of the tiles' greatest responses
 
 
@@ -45,22 +46,23 @@ class OpenVinoRuntime:
     """
 
     def __init__(self, model: Model, threads: int, precision: str | None = None) -> None:
-        self.compile = partial(_compiled, model, threads, precision)
+        self.compile, self.whole_tiles_run = partial(_compiled, model, threads, precision), 0
         with _FIRST_USE:
             self.any_shape = self.compile(None).create_infer_request()
             self(np.zeros((16, 16, 3), np.uint8))
 
     @cached_property
     def whole_tile(self) -> Any:
-        """Returns the network compiled for the shape that most tiles have, which is a fifth faster."""
+        """Returns the network compiled for the shape that most tiles have, which gives the same a tenth faster."""
         with _FIRST_USE:
             return self.compile(_WHOLE_TILE).create_infer_request()
 
     def __call__(self, rgb: Array) -> Array:
-        # OpenCV parts and joins channels faster than OpenVINO does for shapes that vary.
-        request, pixels = (
-            (self.whole_tile, np.ascontiguousarray(rgb)) if rgb.shape == _WHOLE_TILE else (self.any_shape, planes(rgb))
-        )
+        self.whole_tiles_run += rgb.shape == _WHOLE_TILE
+        if rgb.shape == _WHOLE_TILE and self.whole_tiles_run > _WORTH_COMPILING:
+            request, pixels = self.whole_tile, np.ascontiguousarray(rgb)
+        else:  # OpenCV parts and joins channels faster than OpenVINO does for shapes that vary
+            request, pixels = self.any_shape, planes(rgb)
         parts = request.infer([pixels[None]], share_inputs=True, share_outputs=True)[0][0]
         side = isqrt(len(parts))
         rows = [cv2.merge(list(parts[start : start + side])) for start in range(0, len(parts), side)]

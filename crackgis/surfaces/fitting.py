@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.ndimage import map_coordinates
 from scipy.sparse.linalg import spsolve
@@ -23,6 +24,8 @@ _HALF_TRUST_MISS = 0.4  # of the tolerance
 _MOST_EVALUATIONS = 25
 _NODES_A_RANGE = 8  # a smooth relief has its nodes the range over this apart
 _STIFFNESS = 4  # of a relief, against the weight of one point
+_SECOND_DIFFERENCE = np.array([[1.0, -2, 1]])
+_TWIST = 2**0.5 * np.array([[1, -1], [-1, 1]])  # which counts twice in a plate's energy
 _REWEIGHTINGS = 3
 _OUTLIER_MEDIANS = 6  # a point that misses by more has no weight
 _LEAST_OUTLIER = 0.002  # of the range
@@ -161,10 +164,10 @@ def _interpolation(places: Array, rows: int, columns: int) -> Any:
 
 def _bending(rows: int, columns: int) -> Any:
     """Returns the quadratic form of a thin plate on the grid."""
-
-    def difference(count: int, order: int) -> Any:
-        steps = np.diff(np.eye(order + 1), order, axis=0)[0]
-        return sparse.diags_array(steps, offsets=range(order + 1), shape=(count - order, count))
-
-    terms = [sparse.kron(difference(rows, order), difference(columns, 2 - order)) for order in (0, 1, 1, 2)]
-    return sum(term.T @ term for term in terms)
+    node, curvatures = np.arange(rows * columns).reshape(rows, columns), []
+    for stencil in (_SECOND_DIFFERENCE, _SECOND_DIFFERENCE.T, _TWIST):
+        nodes = sliding_window_view(node, stencil.shape).reshape(-1, stencil.size)
+        entries = np.tile(stencil.ravel(), len(nodes)), nodes.ravel(), nodes.shape[1] * np.arange(len(nodes) + 1)
+        curvatures.append(sparse.csr_array(entries, (len(nodes), node.size)))
+    stacked = sparse.vstack(curvatures)
+    return stacked.T @ stacked

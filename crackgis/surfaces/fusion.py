@@ -106,7 +106,7 @@ class Surfels:
 
     @cached_property
     def tree(self) -> KDTree:
-        return KDTree(self.points, balanced_tree=False, compact_nodes=False)
+        return KDTree(self.points, leafsize=32, balanced_tree=False)
 
     @cached_property
     def links(self) -> sparse.csr_array:

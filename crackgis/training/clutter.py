@@ -1,6 +1,5 @@
 """Paints what stands on and around a bridge. Each painter returns the opacity with which it hides the tile."""
 
-import cv2
 import numpy as np
 
 from crackgis.geometry.arrays import Array

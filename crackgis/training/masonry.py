@@ -44,7 +44,7 @@ def stonework(rng: Rng, tile: Array) -> Array:
 
 
 def draw_stepped_crack(rng: Rng, tile: Array, stones: Array) -> Array:
-    """Opens the joints between the stones on either side of a line, and returns the (N, 2) points of the gap's middle."""
+    """Opens the joints that run nearest to a straight line, and returns the (N, 2) points of the gap's middle."""
     size = len(tile)
     shape = size, size
     across = distance_across(rng, size, rng.uniform(0, np.pi))

@@ -7,7 +7,7 @@ from PIL import Image
 from rasterio.windows import Window
 
 from crackgis.inputs.jpeg_tiles import read_jpeg_tiles
-from crackgis.inputs.pixels import decode
+from crackgis.inputs.pixels import decode, decode_grey
 from crackgis.inputs.tags import read_photo
 
 RGB = cv2.resize(np.random.default_rng(0).integers(60, 200, (20, 30, 3), np.uint8), (1001, 603))
@@ -26,6 +26,15 @@ def test_the_top_of_a_photo_is_as_in_the_whole(tmp_path, options, reduction):
         top = decode(photo, reduction, rows)
         assert len(top) == (len(whole) if "progressive" in options else -(-min(rows, 603) // reduction))
         assert np.array_equal(top[:-1], whole[: len(top) - 1])
+
+
+@pytest.mark.parametrize("reduction", [1, 4])
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_a_grey_decode_is_the_brightness_of_the_colours(tmp_path, name, reduction):
+    Image.fromarray(RGB).save(tmp_path / name)
+    photo = read_photo(tmp_path / name)
+    grey, expected = decode_grey(photo, reduction), cv2.cvtColor(decode(photo, reduction), cv2.COLOR_RGB2GRAY)
+    assert grey.shape == expected.shape and cv2.absdiff(grey, expected).max() <= 1
 
 
 def written(path, window=None, **profile):

@@ -91,7 +91,15 @@ def test_after_ctrl_c_no_task_starts_and_none_is_left_running():
 
     with pytest.raises(KeyboardInterrupt), survey_workers(2, stop) as workers:
         workers.compute("Sleeping", [task(slow, n) for n in range(50)])
-    assert sorted(ended) == sorted(started) and len(started) == 2
+    assert sorted(ended) == sorted(started)
+    assert len(started) <= 3  # one on each thread, and the one that ended before the stop
+
+
+def test_tasks_start_in_the_order_in_which_they_were_made():
+    started = []
+    with survey_workers(1, silent) as workers:
+        workers.compute_named("Noting", {n: task(started.append, n) for n in range(30)}, lambda name, result: result)
+    assert started == list(range(30))
 
 
 def test_only_the_steps_that_the_cache_lacks_are_computed(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crackgis.training import fillings
+from crackgis.training import fillings, masonry
 from crackgis.training.brushes import plain_concrete
 from crackgis.training.replay import HardTiles
 
@@ -15,6 +15,15 @@ def test_a_filled_crack_shows_along_its_label(painter, seed):
     column, row = np.rint(points[((points >= 0) & (points <= 191)).all(axis=1)]).astype(int).T
     change = np.abs(np.log(tile.clip(0.01) / before)).sum(axis=2)
     assert len(row) > 100 and np.median(np.abs(change[row, column] - change.min())) > 0.15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stepped_crack_darkens_its_label_and_keeps_to_the_joints(seed):
+    rng, tile = np.random.default_rng(seed), np.full((192, 192, 3), 0.6, np.float32)
+    row, column = np.indices((192, 192)) // [[[16]], [[24]]]
+    x, y = masonry.draw_stepped_crack(rng, tile, 8 * row + column).T
+    from_joint_px = np.minimum(np.abs((y + 8) % 16 - 8), np.abs((x + 12) % 24 - 12))
+    assert len(x) > 20 and np.median(tile[y, x]) < 0.4 and np.median(from_joint_px) <= 1
 
 
 def test_the_tiles_that_were_got_wrong_come_back_most_and_keep_their_labels():

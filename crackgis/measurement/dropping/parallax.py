@@ -93,11 +93,8 @@ def doubtful_traces(observations: Sequence[Observation], centres: Array, misregi
                 yield Trace(k, run, line, int(np.median(seen.face[run])), seen.width_mm[run])
 
 
-def still_there(question: Question, green: Array, camera: Camera, misregistration_m: float) -> Array:
-    """Says for each point whether a second photo shows the line there (1), shows none (-1), or cannot say (0).
-
-    `green` is that photo's green channel.
-    """
+def still_there(question: Question, grey: Array, camera: Camera, misregistration_m: float) -> Array:
+    """Says for each point whether a second photo shows the line there (1), shows none (-1), or cannot say (0)."""
     points = question.trace.points
     pixels, verdict = camera.project(points), np.zeros(len(points), np.int8)
     clear = question.clear & (camera.inset_px(pixels) > _RIM_PX)
@@ -112,19 +109,19 @@ def still_there(question: Question, green: Array, camera: Camera, misregistratio
         width_px = float(np.median(question.width_px[rows]))
         slack_px = max(_LEAST_SLACK_PX, misregistration_m / pixel_m[rows].mean() / 2)
         moved_px = np.abs((parallax_px[rows] * across).sum(axis=1)).mean()
-        if _deepest_dip_px(green, pixels[rows], across, width_px, slack_px) < _GONE * _DIP_PER_WIDTH * width_px:
+        if _deepest_dip_px(grey, pixels[rows], across, width_px, slack_px) < _GONE * _DIP_PER_WIDTH * width_px:
             verdict[rows] = -1
         elif moved_px > slack_px + width_px / 2 + 1:  # or a thing in front would show there too
             verdict[rows] = 1
     return verdict
 
 
-def _deepest_dip_px(green: Array, pixels: Array, across: Array, width_px: float, slack_px: float) -> float:
+def _deepest_dip_px(grey: Array, pixels: Array, across: Array, width_px: float, slack_px: float) -> float:
     """Returns the area of the deepest dip in the mean profile across a line, within the slack."""
     box, flank = int(_BOX_WIDTHS * width_px) + _BOX_MARGIN_PX, _FLANK_PX
     reach = int(slack_px) + box // 2 + flank + 1
     offsets = np.arange(-reach, reach + 1)
-    profile = remap(green, pixels[:, None] + offsets[:, None] * across[:, None]).mean(axis=0) + 1
+    profile = remap(grey, pixels[:, None] + offsets[:, None] * across[:, None]).mean(axis=0) + 1
     sums = np.concatenate([[0], np.cumsum(profile)])
     start = np.arange(flank, len(profile) - box - flank + 1)
     inside = (sums[start + box] - sums[start]) / box

@@ -10,7 +10,7 @@ from crackgis.errors import UnusableFile
 from crackgis.geometry.arrays import Array
 from crackgis.geometry.camera import Camera
 from crackgis.geometry.grids import Pyramid
-from crackgis.inputs.pixels import decode
+from crackgis.inputs.pixels import decode, decode_grey
 from crackgis.orientation import patches
 from crackgis.orientation.block import Block
 from crackgis.orientation.guided import bridging_match, guided_match
@@ -67,7 +67,7 @@ def read_features(photo: Photo, settings: FeatureSettings, wanted: PreviewSettin
     if thorough:
         picture = Pyramid(rgb)
         detectability, rgb = detectability_of(picture), picture[decoded_by]
-    grey, reduction = _grey(photo, rgb, decoded_by, settings.side_px)
+    grey, reduction = _resized(photo, cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), decoded_by, settings.side_px)
     preview = preview_of(rgb, decoded_by, grey, photo.lens, wanted.use_filter) if wanted else None
     if settings.in_plan and photo.rotation is not None:
         features = features_in_plan(grey, photo.lens, reduction, photo.rotation)
@@ -88,7 +88,7 @@ def reduced_grey(photo: Photo, side_px: int) -> tuple[Array, float] | None:
     """Returns a photo in grey at about this size and the times that it is reduced, or None if it cannot be decoded."""
     decoded_by = _decode_reduction(photo, side_px)
     try:
-        return _grey(photo, decode(photo, decoded_by), decoded_by, side_px)
+        return _resized(photo, decode_grey(photo, decoded_by), decoded_by, side_px)
     except UnusableFile:
         return None
 
@@ -153,9 +153,9 @@ def _decode_reduction(photo: Photo, side_px: int) -> int:
     return next(r for r in (8, 4, 2, 1) if r == 1 or max(photo.width, photo.height) / r >= _NEAR_ENOUGH * side_px)
 
 
-def _grey(photo: Photo, rgb: Array, decoded_by: int, side_px: int) -> tuple[Array, float]:
+def _resized(photo: Photo, grey: Array, decoded_by: int, side_px: int) -> tuple[Array, float]:
     # A reduced decode rounds its size up, so its scale is a whole number and not the ratio of the sizes.
-    grey, shrink = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), side_px * decoded_by / max(photo.width, photo.height)
+    shrink = side_px * decoded_by / max(photo.width, photo.height)
     if shrink >= _NEAR_ENOUGH:
         return grey, decoded_by
     return cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA), decoded_by / shrink

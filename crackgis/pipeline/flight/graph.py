@@ -84,14 +84,16 @@ def _first_pass(job: Job) -> tuple[Orientation, Check | None]:
 
 def _search_photos(job: Job, oriented: Orientation, canvases: Sequence[imagery.Canvas]) -> dict[int, _Searched]:
     """Searches each placed photo, unless an earlier run has."""
-    photos, steps = list(job.inputs.photos.items()), {}
-    for i, placed in oriented.exterior.placed.items():
+    photos, placed, steps = list(job.inputs.photos.items()), oriented.exterior.placed, {}
+    # The longest go first, so that the workers end together.
+    for i in sorted(placed, key=lambda i: -sum(view.searched_px for view in oriented.views_of(i).values())):
         (name, photo), views = photos[i], oriented.views_of(i)
         surfaces = {n: oriented.plans[n].surface.under(view.cells) for n, view in views.items()}
         grids = {n: canvases[n].grid for n in views}
-        share = Share(name, photo, placed.camera, oriented.scale_sigma_of(i), views, surfaces, grids)
+        share = Share(name, photo, placed[i].camera, oriented.scale_sigma_of(i), views, surfaces, grids)
         steps[f"photo{i}"] = task(search_photo, share, job.options, listing_wanted(job.options), reads=[photo.path])
-    return dict(zip(oriented.exterior.placed, job.resume("Finding cracks", steps, _shelve).values(), strict=True))
+    searched = job.resume("Finding cracks", steps, _shelve)
+    return {i: searched[f"photo{i}"] for i in placed}
 
 
 def _shelve(cache: RunCache, step: str, found: Findings) -> _Searched:

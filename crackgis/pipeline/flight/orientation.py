@@ -3,6 +3,7 @@
 tags - match - place - depth - faces - zoom photos - choose views
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -37,9 +38,11 @@ from crackgis.surfaces.depth import SAME_RANGE, DepthMap
 from crackgis.surfaces.pictures import Reduced
 from crackgis.surfaces.surface import Surface
 from crackgis.surfaces.unmatched_photos import place_unmatched_photos
-from crackgis.views.occlusion import Clearance, Scenery
+from crackgis.views.occlusion import Scenery
+from crackgis.views.rating import Viewpoint, face_cells, rate_views
 from crackgis.views.selection import View, ViewPlan, plan_views
 
+_RATED_A_TASK = 16  # photos
 _FACES_MEASURED = 12  # the largest
 _WORST_IN_MEDIANS = 6  # two photos' worst disagreement, in medians of a ray's distance from its tie point
 _CYLINDER_COSINE = 0.8  # of the usual angle between a camera's axis and a cylinder's normals
@@ -207,15 +210,15 @@ def _plans(scene: _Scene, pairing: Pairing, misregistration_m: float) -> list[Vi
         return []
     scenery, workers = shared(Scenery(surfaces)), pairing.workers
     hiding = {i: task(Scenery.shown_in, scenery, camera, scene.depths.get(i)) for i, camera in exterior.cameras.items()}
-    clearances: list[dict[int, Clearance]] = [{} for _ in surfaces]
+    thumbnails, showing = thumbnails_of(pairing.previews), defaultdict[int, list[tuple[int, Viewpoint]]](list)
     for i, shown in workers.compute_named("Finding what is hidden", hiding).items():
         for n, clearance in shown.items():
-            clearances[n][i] = clearance
-    placed, thumbnails = shared(exterior.placed), shared(thumbnails_of(pairing.previews))
-    tasks = [
-        task(plan_views, surface, placed, own, thumbnails, misregistration_m)
-        for surface, own in zip(surfaces, clearances, strict=True)
-    ]
+            showing[n].append((i, Viewpoint(exterior.placed[i], clearance, thumbnails[i])))
+    tasks = []
+    for n, photos in sorted(showing.items()):
+        grid = task(face_cells, surfaces[n], [own.placed.camera for _, own in photos])
+        batches = (dict(photos[k : k + _RATED_A_TASK]) for k in range(0, len(photos), _RATED_A_TASK))
+        tasks.append(task(plan_views, grid, misregistration_m, *(task(rate_views, grid, each) for each in batches)))
     return sorted(filter(None, workers.compute("Choosing views", tasks)), key=lambda plan: -plan.area_m2)
 
 

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from crackgis.geometry.arrays import Array
 from crackgis.geometry.camera import Camera
-from crackgis.inputs.pixels import decode
+from crackgis.inputs.pixels import decode_grey
 from crackgis.measurement.dropping.parallax import Question, doubtful_traces, still_there, without_contradicted
 from crackgis.measurement.dropping.reasons import DropList
 from crackgis.measurement.dropping.witnesses import Witnesses
@@ -51,5 +50,5 @@ def on_the_faces(
 def _answers(photo: Photo, camera: Camera, questions: Sequence[Question], misregistration_m: float) -> list[Array]:
     """Looks in one photo for the trace of each question."""
     rows = camera.rows_to(np.concatenate([each.trace.points[each.clear] for each in questions]), _MARGIN_PX)
-    green = cv2.extractChannel(decode(photo, rows=rows), 1)
-    return [still_there(question, green, camera, misregistration_m) for question in questions]
+    grey = decode_grey(photo, rows=rows)
+    return [still_there(question, grey, camera, misregistration_m) for question in questions]
