@@ -102,13 +102,8 @@ class Block:
         return replace(self, points=self.points + move)
 
     def ties(self, photos: Array) -> Ties:
-        """Returns the points with their uncertainty. `photos` holds each photo's index in the survey."""
-        range_m = norm(self.in_camera_axes())
-        focal_px, field = np.array([(lens.fx, lens.field) for lens in self.lenses])[self.photo].T
-        count = np.bincount(self.point)
-        across_m = np.bincount(self.point, range_m * self.sigma_px / focal_px) / count**1.5
-        seen = photos[self.photo], self.point, self.pixels, self.centres[self.photo], range_m * field
-        return Ties(self.points, 2 * across_m / np.maximum(self.parallax_rad(), 1e-3), *seen)
+        """Returns the points with their observations. `photos` holds each photo's index in the survey."""
+        return Ties(self.points, photos[self.photo], self.point, self.pixels, self.centres[self.photo])
 
     def parallax_rad(self) -> Array:
         """Returns for each point about the angle between the rays that see it."""

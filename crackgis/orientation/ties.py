@@ -6,9 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from crackgis.geometry.arrays import Array, norm
-from crackgis.geometry.camera import Camera
-
-_KNOWN_POINT_SIGMA = 0.002  # of the range
 
 
 @dataclass(frozen=True)
@@ -16,22 +13,16 @@ class Ties:
     """Holds the tie points of any number of groups, with photos known by their index in the survey."""
 
     points: Array  # (P, 3)
-    sigma_m: Array  # (P,) along the line of sight
     # One row for each time that a photo shows a point:
     photo: Array
     point: Array
     pixels: Array
     viewpoint: Array  # the camera's centre
-    footprint_m: Array  # the picture's long side, at the point's range
 
     @property
     def range_m(self) -> Array:
         """Returns each observation's distance from its camera to its point."""
         return norm(self.points[self.point] - self.viewpoint)
-
-    def mean_by_point(self, values: Array) -> Array:
-        """Averages a value for each observation into one for each point."""
-        return np.bincount(self.point, values, len(self.points)) / np.bincount(self.point, None, len(self.points))
 
     def rows_by_photo(self) -> dict[int, Array]:
         order = np.argsort(self.photo, kind="stable")
@@ -39,17 +30,10 @@ class Ties:
         return dict(zip(photos.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def ties_of_photo(index: int, camera: Camera, points: Array) -> Ties:
-    """Makes ties of points in one photo that are known from elsewhere, and not from matches."""
-    count, range_m = len(points), norm(points - camera.centre)
-    seen = np.full(count, index), np.arange(count), camera.project(points), np.tile(camera.centre, (count, 1))
-    return Ties(points, _KNOWN_POINT_SIGMA * range_m, *seen, range_m * camera.lens.field)
-
-
 def joined(parts: Sequence[Ties]) -> Ties:
     """Concatenates sets of ties, and renumbers their points."""
     nothing = np.empty(0, int)
-    parts = [Ties(np.empty((0, 3)), nothing, nothing, nothing, np.empty((0, 2)), np.empty((0, 3)), nothing), *parts]
+    parts = [Ties(np.empty((0, 3)), nothing, nothing, np.empty((0, 2)), np.empty((0, 3))), *parts]
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])}
     starts = np.cumsum([0, *(len(part.points) for part in parts[:-1])])
     return Ties(**columns | {"point": columns["point"] + np.repeat(starts, [len(part.point) for part in parts])})
