@@ -7,6 +7,7 @@ calibration, and only where the block's geometry would pin it, or where no fix g
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ _UNKNOWN_SCATTER_RAD = 1.0
 # Of a point's own stiffness: what holds it in place, and so what holds a block with no fixes in its frame.
 _POINT_FLOOR, _FAINT_POINT_FLOOR = 1e-9, 1e-12
 _SIZES_AT_ONCE = 64
+_ROWS_A_BATCH = 3000
 
 
 @dataclass(frozen=True)
@@ -180,11 +182,14 @@ class _Problem:
         self.pose_count = 6 * len(block.centres)
         self.gimbal_offset, self.gimbal_scatter_rad = _gimbal_errors(block, priors)
         self.starts = np.searchsorted(block.photo, np.arange(len(block.centres) + 1))
-        self.sum_by_point = _summing(block.point, len(block.points))
+        # Runs of photos with one lens, short enough for their Jacobian to stay in the CPU's cache.
+        cuts = np.diff(self.starts[:-1] // _ROWS_A_BATCH, prepend=-1) | np.diff(self.lens_of_photo, prepend=-1)
+        self.batches = list(pairwise([*np.flatnonzero(cuts).tolist(), len(cuts)]))
         self.lens_points, lens_point = np.unique(
             self.lens_of_row * len(block.points) + block.point, return_inverse=True
         )
         self.sum_by_lens_point = _summing(lens_point, len(self.lens_points))
+        self.sum_by_point = _summing(block.point, len(block.points))
 
     def wanted_shapes(self) -> Iterator[tuple[Array, Array]]:
         """Yields, for each lens, how far from its tags one more step would take it, and the covariance of that."""
@@ -307,21 +312,18 @@ class _Problem:
 
     def _linearise(self, block: Block, bend: float) -> _Normal:
         """Returns the normal equations of `_cost` at this block."""
-        ideal, local = self._ideal(block)
-        lenses = self._lenses(block)
-        miss = self._to_pixels(lenses, ideal) - block.pixels
-        root_weight = 1 / np.sqrt(block.sigma_px**2 + (norm(miss) / bend) ** 2)[:, None]
-        by_ideal, by_lens = np.empty((len(miss), 2, 2)), np.empty((len(miss), 2, _SHAPE_TERMS))
-        for lens, rows in zip(lenses, self.rows_by_lens, strict=True):
-            by_ideal[rows], by_lens[rows] = _lens_jacobians(lens, ideal[rows])
-        by_local = np.concatenate([by_ideal, -by_ideal @ ideal[..., None]], axis=2)
-        by_local *= (root_weight / local[:, 2:])[..., None]
-        by_point = by_local @ block.rotations[block.photo]
-        # The 15 columns of each row are the turn (0 to 2), the shift (3 to 5), the lens (6 to 13) and the miss (14).
-        by_turn, weighted = np.cross(local[:, None], by_local), np.dstack([by_lens, miss]) * root_weight[..., None]
-        rows = np.concatenate([by_turn, -by_point, weighted], axis=2)
-        own = np.array([each.T @ each for each in np.split(rows.reshape(-1, 15), 2 * self.starts[1:-1])])
-        with_point = rows.transpose(0, 2, 1) @ by_point
+        own, count = np.empty((len(block.centres), 15, 15)), len(block.photo)
+        pose_by_point, rest_by_point = np.empty((count, 6, 3)), np.empty((count, 9, 3))
+        (ideal, local), lenses = self._ideal(block), self._lenses(block)
+        for first, last in self.batches:
+            rows = slice(self.starts[first], self.starts[last])
+            jacobian = _weighted_jacobian(
+                block, lenses[self.lens_of_photo[first]], rows, ideal[rows], local[rows], bend
+            )
+            by_photo = np.split(jacobian.reshape(-1, 15), 2 * (self.starts[first + 1 : last] - rows.start))
+            own[first:last] = [each.T @ each for each in by_photo]
+            with_point = jacobian.transpose(0, 2, 1) @ -jacobian[..., 3:6]
+            pose_by_point[rows], rest_by_point[rows] = with_point[:, :6], with_point[:, 6:]
 
         for prior_miss, jacobian, weight in self._prior_terms(block):
             robust_weight = weight / (1 + (norm(prior_miss) / _PRIOR_BEND_SIGMAS) ** 2)
@@ -336,12 +338,12 @@ class _Problem:
         shape_prior = sparse.diags_array(np.r_[np.zeros(self.pose_count), self.shape_sigma**-2])
         gradient: Array = np.bincount(columns.ravel(), own[:, :14, 14].ravel(), size)
         gradient[self.pose_count :] += self._shape_miss(block) / self.shape_sigma
-        lens_blocks = (self.sum_by_lens_point @ with_point[:, 6:14].reshape(len(miss), -1)).reshape(-1, _SHAPE_TERMS, 3)
-        lens_starts = np.searchsorted(self.lens_points, points * np.arange(len(lenses) + 1))
-        pose_coupling = with_point[:, :6].copy(), block.point, self.starts
-        lens_coupling = lens_blocks, self.lens_points % points, lens_starts
-        of_points = -(self.sum_by_point @ with_point[:, 3:6].reshape(-1, 9)).reshape(-1, 3, 3)
-        point_gradient = self.sum_by_point @ with_point[:, 14]
+        lens_blocks = (self.sum_by_lens_point @ rest_by_point.reshape(count, -1)).reshape(-1, 9, 3)
+        lens_starts = np.searchsorted(self.lens_points, points * np.arange(len(self.first_photo) + 1))
+        pose_coupling = pose_by_point, block.point, self.starts
+        lens_coupling = lens_blocks[:, :_SHAPE_TERMS].copy(), self.lens_points % points, lens_starts
+        of_points = -(self.sum_by_point @ pose_by_point.reshape(count, -1)).reshape(-1, 6, 3)[:, 3:]
+        point_gradient = sum_by(self.lens_points % points, lens_blocks[:, -1], points)
         if block.surveyed is not None:
             of_points += block.surveyed[:, 3, None, None] * np.eye(3)
             point_gradient += block.surveyed[:, 3:] * (block.points - block.surveyed[:, :3])
@@ -384,6 +386,20 @@ class _Problem:
             centres=block.centres + poses[:, 3:],
             points=block.points - _each(inverse, normal.point_gradient + pull.reshape(-1, 3)),
         )
+
+
+def _weighted_jacobian(block: Block, lens: Lens, rows: slice, ideal: Array, local: Array, bend: float) -> Array:
+    """Returns (M, 2, 15) for some observations through one lens, weighted by the loss.
+
+    The columns are the turn (0 to 2), the shift (3 to 5), the lens (6 to 13) and the miss itself (14).
+    """
+    miss = lens.to_pixels(ideal) - block.pixels[rows]
+    root_weight = 1 / np.sqrt(block.sigma_px[rows] ** 2 + (norm(miss) / bend) ** 2)[:, None]
+    by_ideal, by_lens = _lens_jacobians(lens, ideal)
+    by_local = np.concatenate([by_ideal, -np.einsum("mij,mj->mi", by_ideal, ideal)[..., None]], axis=2)
+    by_local /= local[:, None, 2:]
+    by_shift = -by_local @ block.rotations[block.photo[rows]]
+    return np.dstack([np.cross(local[:, None], by_local), by_shift, by_lens, miss]) * root_weight[..., None]
 
 
 def _gimbal_errors(block: Block, priors: Priors) -> tuple[Array, float]:

@@ -123,7 +123,7 @@ def with_relief(base: Face, points: Array, range_m: float) -> Face:
     stiffness = _STIFFNESS * _bending(rows, columns) + 1e-6 * sparse.eye_array(rows * columns)
     weight = share = np.full(len(local), min(1, _POINTS_A_NODE * occupied / len(local)))
     for _ in range(_REWEIGHTINGS):
-        weighted = design.T * weight
+        weighted = (sparse.diags_array(weight, format="csr") @ design).T
         relief = spsolve((weighted @ design + stiffness).tocsc(), weighted @ local[:, 2])
         residual = local[:, 2] - design @ relief
         limit = max(_OUTLIER_MEDIANS * float(np.median(np.abs(residual[weight > 0]))), _LEAST_OUTLIER * range_m)
@@ -153,10 +153,10 @@ def with_fine_relief(smooth: Face, points: Array, step_m: float, rounds: int) ->
 
 def _interpolation(places: Array, rows: int, columns: int) -> Any:
     """Returns the matrix that takes a grid's nodes to its heights at (column, row) places."""
-    cell, share = np.divmod(places, 1)
-    corners = [(0, 0), (1, 0), (0, 1), (1, 1)]
-    nodes = np.column_stack([(cell + corner) @ (1, columns) for corner in corners]).astype(int)
-    shares = np.column_stack([np.where(corner, share, 1 - share).prod(axis=1) for corner in corners])
+    cell = np.floor(places)
+    across, down = (places - cell).T
+    nodes = (cell @ (1, columns)).astype(int)[:, None] + (0, 1, columns, columns + 1)
+    shares = np.column_stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down])
     return sparse.csr_array(
         (shares.ravel(), nodes.ravel(), 4 * np.arange(len(places) + 1)), (len(places), rows * columns)
     )

@@ -15,7 +15,7 @@ from crackgis.surfaces.classes import Probes, classify_segments
 from crackgis.surfaces.depth import DepthMap
 from crackgis.surfaces.extents import extent_of, without_overlap
 from crackgis.surfaces.fitting import with_relief
-from crackgis.surfaces.fusion import Lattice, Surfels, Voxels
+from crackgis.surfaces.fusion import Lattice, Voxels
 from crackgis.surfaces.outlines import Reach, outlines, touching
 from crackgis.surfaces.segments import Segment, segmented, shaped
 from crackgis.surfaces.surface import Surface
@@ -26,6 +26,7 @@ from crackgis.views.coverage import COARSEST_SEARCHED_MM
 _STAGE = "Finding the faces"
 _PHOTOS_A_BATCH, _FEWEST_BATCHES = 16, 8
 _FEWEST_OWN_SURFELS = 60  # for a piece of a segment to be fitted again
+_NEARLY_ALL = 0.98  # of its surfels: a piece with more would only be given the same fit
 _LEAST_NOTED_M2 = 0.25
 
 
@@ -156,10 +157,10 @@ def _on_its_own(segment: Segment, polygon_uv: shapely.Polygon, exact: bool) -> S
     left, bottom, right, top = polygon_uv.bounds
     u, v = segment.uv.T
     rows = np.flatnonzero((u > left) & (u < right) & (v > bottom) & (v < top))
-    surfels: Surfels = segment.surfels[rows[shapely.contains_xy(polygon_uv, u[rows], v[rows])]]
-    if len(surfels) < _FEWEST_OWN_SURFELS:
+    rows = rows[shapely.contains_xy(polygon_uv, u[rows], v[rows])]
+    if not _FEWEST_OWN_SURFELS <= len(rows) <= _NEARLY_ALL * len(u):
         return Surface.within(segment.face, polygon_uv, segment.surfel_m, segment.range_m)
-    own = shaped(segment.face, surfels, exact)
+    own = shaped(segment.face, segment.surfels[rows], exact)
     moved = shapely.transform(polygon_uv, lambda uv: own.face.to_face(segment.face.to_world(uv))[:, :2])
     outline = max(shapely.get_parts(moved.buffer(0)), key=lambda part: part.area)
     return Surface.within(own.face, outline, own.surfel_m, own.range_m)
