@@ -25,7 +25,7 @@ class Blanks:
 
 def hide_blanks(rgb: Array, missing: Array) -> Blanks:
     """Finds missing data and plain black or white collars, and paints the dark ones over in `rgb`."""
-    sparse = np.ascontiguousarray(rgb[::STEP_PX, ::STEP_PX])
+    sparse = np.dstack([rgb[::STEP_PX, ::STEP_PX, channel] for channel in range(3)])  # quicker than all at once
     declared = np.zeros(sparse.shape[:2], np.uint8)
     if missing.any():
         declared = cv2.dilate(missing, np.ones((STEP_PX, STEP_PX), np.uint8), anchor=(0, 0))[::STEP_PX, ::STEP_PX]

@@ -50,11 +50,7 @@ class Block:
 
     def in_camera_axes(self) -> Array:
         """Returns each observed point in the axes of the camera that sees it, as (M, 3)."""
-        local = self.points[self.point]
-        by_photo = np.split(local, np.searchsorted(self.photo, np.arange(1, len(self.centres))))
-        for own, rotation, centre in zip(by_photo, self.rotations, self.centres, strict=True):
-            own[:] = (own - centre) @ rotation.T
-        return local
+        return np.einsum("mij,mj->mi", self.rotations[self.photo], self.points[self.point] - self.centres[self.photo])
 
     def rows_by_photo(self) -> list[Array]:
         """Returns each photo's rows among the observations, which are kept sorted by photo."""

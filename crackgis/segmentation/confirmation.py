@@ -44,10 +44,11 @@ def blend_second_look(probability_u8: Array, picture: Pyramid, segment: Callable
     wanted = cv2.morphologyEx(wanted, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
     coarse, fine = segment(picture[2], wanted), probability_u8[:height, :width]
     cv2.convertScaleAbs(fine, fine, 1 - _SECOND_LOOK_SHARE)
-    for row in np.flatnonzero(wanted.any(axis=1)).tolist():
-        columns = np.flatnonzero(wanted[row])
-        top, left, right = (BLOCK_PX * int(each) for each in (row, columns[0], columns[-1] + 1))
-        above = min(top, 1)  # the rows on either side are enlarged too, so that the strips join smoothly
-        strip = cv2.resize(coarse[top - above : top + BLOCK_PX + 1, left:right], None, fx=2, fy=2)
-        own = fine[2 * top : 2 * (top + BLOCK_PX), 2 * left : 2 * right]
-        cv2.addWeighted(own, 1, strip[2 * above :][: len(own)], _SECOND_LOOK_SHARE, 0, own)
+    for top in range(0, len(coarse), BLOCK_PX):
+        above = min(top, 1)  # a pixel more all round is enlarged too, so that the strips join smoothly
+        strip = coarse[top - above : top + BLOCK_PX + 1]
+        if len(columns := np.flatnonzero(strip.max(axis=0))):
+            left, right = max(columns[0] - 1, 0), columns[-1] + 2
+            own = fine[2 * top : 2 * (top + BLOCK_PX), 2 * left : 2 * right]
+            enlarged = cv2.resize(strip[:, left:right], None, fx=2, fy=2)[2 * above :][: len(own)]
+            cv2.addWeighted(own, 1, enlarged, _SECOND_LOOK_SHARE, 0, own)

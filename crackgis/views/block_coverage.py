@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from crackgis.geometry.arrays import Array
@@ -18,7 +19,7 @@ def shown_shares(blanks: Blanks, side_px: int = BLOCK_PX) -> Array:
     """Returns the share of each square of this side that is neither missing nor a collar."""
     steps = side_px // STEP_PX
     shown = np.pad(~blanks.empty, [(0, -count % steps) for count in blanks.empty.shape], "edge")
-    return shown.reshape(len(shown) // steps, steps, -1, steps).mean(axis=(1, 3))
+    return cv2.resize(shown.astype(np.float32), None, fx=1 / steps, fy=1 / steps, interpolation=cv2.INTER_AREA)
 
 
 def block_widths_px(picture: Pyramid, blanks: Blanks, model: str | Path | None = None) -> Array:
