@@ -89,17 +89,20 @@ class _Texture:
 def register(old: Inspection, new: Inspection) -> Registration:
     """Raises `NothingInCommon` for surveys of different places, or with no texture in common."""
     _check_same_place(old, new)
-    textures: dict[tuple[int, float], _Texture] = {}
+    own_pixel_m = {id(face): _pixel_m(face) for face in (*old.faces, *new.faces)}
+    textures: dict[tuple[int, int], _Texture] = {}
     old_faces: set[str] = set()
     new_faces: set[str] = set()
 
     def texture(face: SurveyedFace, pixel_m: float) -> _Texture:
-        if (key := (id(face), pixel_m)) not in textures:
-            textures[key] = _texture(face, pixel_m)
+        """Returns a face's features at about this pixel size. SIFT allows for the rest, so few sizes are needed."""
+        halvings = round(np.log2(pixel_m / own_pixel_m[id(face)]))
+        if (key := (id(face), halvings)) not in textures:
+            textures[key] = _texture(face, own_pixel_m[id(face)] * 2**halvings)
         return textures[key]
 
     def matched(ours: SurveyedFace, theirs: SurveyedFace) -> Array:
-        pixel_m = max(_pixel_m(ours), _pixel_m(theirs))
+        pixel_m = max(own_pixel_m[id(ours)], own_pixel_m[id(theirs)])
         if len(pairs := _matched(ours, theirs, texture(ours, pixel_m), texture(theirs, pixel_m))):
             old_faces.add(ours.face_id)
             new_faces.add(theirs.face_id)
@@ -216,6 +219,8 @@ def _texture(face: SurveyedFace, pixel_m: float) -> _Texture:
     grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     # The outline of what was flown is no part of the surface.
     inner = cv2.erode((grey > _BLANK).astype(np.uint8), np.ones((2 * _RIM_PX + 1,) * 2, np.uint8))
+    if not inner.any():
+        return _Texture(np.empty((0, 2)), np.empty(0), pixel_m)
     pixels, descriptors = root_sift(levelled(grey), _MOST_FEATURES, inner)
     return _Texture(apply_affine(to_uv, (pixels + 0.5) / shrink), descriptors, pixel_m)
 
@@ -231,7 +236,8 @@ def _matched(ours: SurveyedFace, theirs: SurveyedFace, a: _Texture, b: _Texture)
     i, j = i[distinct], j[distinct]
     if len(i) < _FEWEST_MATCHES:
         return nothing
-    slack_m = _SLACK_PX * a.pixel_m + _BEND * float(np.ptp(a.uv, axis=0).max())
+    pixel_m = max(a.pixel_m, b.pixel_m)
+    slack_m = _SLACK_PX * pixel_m + _BEND * float(np.ptp(a.uv, axis=0).max())
     flat, flags = cv2.estimateAffinePartial2D(
         a.uv[i], b.uv[j], ransacReprojThreshold=slack_m, maxIters=20_000, confidence=0.999
     )
@@ -245,7 +251,7 @@ def _matched(ours: SurveyedFace, theirs: SurveyedFace, a: _Texture, b: _Texture)
         if good.sum() < _FEWEST_MATCHES:
             return nothing
     pairs = pairs[good]
-    pairs = pairs[norm(_warp(pairs, pairs)(pairs[:, 0]) - pairs[:, 1]) < _LEFT_OVER_PX * a.pixel_m]
+    pairs = pairs[norm(_warp(pairs, pairs)(pairs[:, 0]) - pairs[:, 1]) < _LEFT_OVER_PX * pixel_m]
     return pairs if len(pairs) >= _FEWEST_MATCHES else nothing
 
 
