@@ -23,7 +23,11 @@ if [[ ! -e $output/width.safetensors ]]; then
         --backgrounds "$data"/backgrounds/concrete -o "$output/width.safetensors"
 fi
 train structure-filter --network structure-filter --backgrounds "$output"/natural/* --steps 2500 "$@"
-train default "${backgrounds[@]}" --steps 80000 --batch 24 "$@"
+train first-stage "${backgrounds[@]}" --steps 80000 --batch 24 "$@"
+if [[ ! -e $output/default.safetensors ]]; then
+    python -m crackgis.training.distillation --from "$output/first-stage.safetensors" -o "$output/default.safetensors" \
+        --data "${sets[@]}" "$data"/cracks/masonry{,,} "${backgrounds[@]}" --steps "${DISTILLING_STEPS:-11000}"
+fi
 if [[ ! -e $output/default.limits.txt ]]; then
     law=$(python -m crackgis.training.finest_crack "$data" "$output/default.safetensors")
     echo "$law" >"$output/default.limits.txt"

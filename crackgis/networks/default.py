@@ -26,10 +26,11 @@ class DefaultNet(nn.Module):
         self.decode_4 = conv_unit(fine, fine)
         self.head = crack_head(fine, 16, 3)
 
-    def forward(self, rgb: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, guidance: Tensor | None = None) -> Tensor:
+        """Returns the logits. Only a teacher has `guidance`, which is added to the coarsest features."""
         at_4 = self.encode_4((rgb - 128) / 64)
         at_8 = self.encode_8(at_4)
-        at_16 = self.encode_16(at_8)
+        at_16 = self.encode_16(at_8) if guidance is None else self.encode_16(at_8) + guidance
         at_16 = at_16 + self.context(at_16)
         at_8 = self.decode_8(at_8 + functional.interpolate(self.lateral_16(at_16), scale_factor=2.0))
         at_4 = self.decode_4(at_4 + functional.interpolate(self.lateral_8(at_8), scale_factor=2.0))

@@ -86,7 +86,7 @@ def photograph(rng: Rng, tile: Array, shade_odds: float) -> Array:
         tile = cv2.GaussianBlur(tile, (0, 0), rng.uniform(0.4, 1.3))
     exposure = log_uniform(rng, 0.15, 0.5) if rng.random() < shade_odds else log_uniform(rng, 0.5, 1.6)
     gain = min(exposure, 0.92 / (tile.mean() + 0.01)) * np.exp(rng.normal(0, rng.choice([0.04, 0.04, 0.15]), 3))
-    tile = recoloured(tile, gain, log_uniform(rng, 0.55, 1.3), 0.0 if rng.random() < 0.15 else rng.uniform(0.6, 1.4))
+    tile = recoloured(tile, gain, log_uniform(rng, 0.7, 1.3), 0.0 if rng.random() < 0.15 else rng.uniform(0.6, 1.4))
     if rng.random() < 0.6:
         tile += log_uniform(rng, 0.7, 5) * rng.standard_normal((*shape, 1), dtype=np.float32)
     if rng.random() < 0.3:  # the blotchy grain that a camera's noise reduction leaves

@@ -45,7 +45,7 @@ def paint(rng: Rng, tile: Array, alpha: Array, colour: Array, blur_px: float | N
     return alpha
 
 
-def marked(points_xy: Array, size: int) -> Array:
+def plotted(points_xy: Array, size: int) -> Array:
     """Returns an (S, S) uint8 picture that is 1 at those of the points that lie in the tile."""
     column, row = np.rint(points_xy[((points_xy > -0.5) & (points_xy < size - 0.5)).all(axis=1)]).astype(int).T
     picture = np.zeros((size, size), np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 from crackgis.geometry.arrays import Array
 from crackgis.simulation.shapes import Ribbon, add_coverage, crack_ribbon
 from crackgis.simulation.texture import clouds
-from crackgis.training.brushes import STEP_PX, Rng, log_uniform, marked, paint
+from crackgis.training.brushes import STEP_PX, Rng, log_uniform, paint, plotted
 
 _ODDS = (0.7, 0.12, 0.08, 0.1)  # of lime, rust, damp and sealant; no labelled set shows lime
 _BRIGHTEST_UNDER_LIME = 0.62  # paler concrete is darkened, or the lime would not show on it
@@ -118,7 +118,7 @@ def _coverage(course: Ribbon, size: int) -> Array:
 
 
 def _distance_from(points_xy: Array, size: int) -> Array:
-    return np.minimum(cv2.distanceTransform(1 - marked(points_xy, size), cv2.DIST_L2, 3), size)
+    return np.minimum(cv2.distanceTransform(1 - plotted(points_xy, size), cv2.DIST_L2, 3), size)
 
 
 def _seepage(rng: Rng, away_px: Array, reach_px: float) -> Array:

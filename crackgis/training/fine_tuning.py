@@ -20,6 +20,7 @@ from crackgis.training.augmentation import Crop, photograph, recoloured, to_byte
 from crackgis.training.brushes import Rng, log_uniform
 from crackgis.training.cracks import draw_cracks
 from crackgis.training.lessons import NEAR_PX, Lesson, marked
+from crackgis.training.loop import descend
 from crackgis.training.recipes import RECIPES
 from crackgis.training.reviews import Verdict
 from crackgis.training.setup import Examples
@@ -93,12 +94,8 @@ def fine_tuned(
             loss = _loss(logits.float()[:, 0], before.float()[:, 0].sigmoid(), *known)
             if not loss.isfinite():
                 raise InputError(f"Training diverged at step {step}. Try --precision fp32, or another --seed.")
-            loss.backward()
             rate = _PEAK_RATE * min((done + 1 / run.steps) / _WARM_UP_SHARE, 1, (1 - done) / _FALLING_SHARE)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = rate
-                optimiser.step()
-            net.zero_grad()
+            descend(loss, net, optimisers, rate)
             done = min(max(step / run.steps, (time.monotonic() - began) / run.seconds), 1)
             progress(int(done * run.steps), run.steps)
     return net.cpu(), step

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from crackgis.errors import InputError
 from crackgis.files import publishing
@@ -30,7 +30,7 @@ from crackgis.training.replay import HardTiles
 from crackgis.training.setup import Examples, Settings, network_and_recipe, read_examples, run_length
 
 _FINE_TUNING_RATE = 1 / 4  # of the recipe's; the full rate would undo what the model knows
-_CALIBRATION_TILES = 200  # from which int8's ranges are taken
+CALIBRATION_TILES = 200  # from which int8's ranges are taken
 
 Entry = dict[str, Any]  # step, mean loss since the last entry, and each val set's score
 
@@ -81,15 +81,11 @@ def train(
         rgb, labels = hard.added_to(np.random.default_rng([settings.seed, step, 1]), *batch, replayed)
         net.train()
         with torch.autocast(where.type, torch.bfloat16, enabled=in_bf16):
-            logits = net(torch.from_numpy(rgb).to(where).float().permute(0, 3, 1, 2))
+            logits = net(as_input(rgb, where))
         loss = recipe.loss(logits.float()[:, 0], torch.from_numpy(labels).to(where).float())
-        loss.backward()
+        descend(loss, net, optimisers, rate_share * recipe.learning_rate(step, steps))
         if replayed:
             hard.remember(*batch, logits[: fresh.batch, 0].detach().float().sigmoid().cpu().numpy())
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate_share * recipe.learning_rate(step, steps)
-            optimiser.step()
-        net.zero_grad()
         losses.append(loss.item())
         if not np.isfinite(losses[-1]):
             raise InputError(f"Training diverged at step {step}. Try --precision fp32, or another --seed.")
@@ -104,7 +100,7 @@ def train(
         if not waited:
             model = replace(to_model(net, name, recipe.target, record | {"history": history}), limits=limits)
             if name == "default":  # the others pool over the tile, so their ranges change with its size
-                tiles = _batch(replace(recipe, batch=_CALIBRATION_TILES), examples, settings.seed, 0)[0]
+                tiles = draw_batch(replace(recipe, batch=CALIBRATION_TILES), examples, settings.seed, 0)[0]
                 model = calibrated(model, tiles)
             save_model(model, output)
             if worst.cases:
@@ -116,6 +112,20 @@ def train(
         _save_checkpoint(checkpoint, identity, history, net, optimisers, hard)
     checkpoint.unlink(missing_ok=True)
     return history
+
+
+def as_input(rgb: Array, where: torch.device) -> Tensor:
+    """Returns (N, H, W, 3) uint8 tiles as a network takes them."""
+    return torch.from_numpy(rgb).to(where).float().permute(0, 3, 1, 2)
+
+
+def descend(loss: Tensor, net: nn.Module, optimisers: Optimisers, learning_rate: float) -> None:
+    """Takes one step down the loss's gradient."""
+    loss.backward()
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = learning_rate
+        optimiser.step()
+    net.zero_grad()
 
 
 def _record(settings: Settings, recipe: Recipe, steps: int) -> dict[str, Any]:
@@ -132,7 +142,7 @@ def _record(settings: Settings, recipe: Recipe, steps: int) -> dict[str, Any]:
     }
 
 
-def _batch(recipe: Recipe, examples: Examples, seed: int, step: int) -> tuple[Array, Array]:
+def draw_batch(recipe: Recipe, examples: Examples, seed: int, step: int) -> tuple[Array, Array]:
     """Draws a batch from the seed and the step alone, so that a resumed run sees what an unbroken one would."""
     rng = np.random.default_rng([seed, step])
     pairs = [recipe.tile(rng, examples.sets, examples.backgrounds, recipe.tile_px) for _ in range(recipe.batch)]
@@ -144,10 +154,10 @@ def _batches(
 ) -> Iterator[tuple[int, tuple[Array, Array]]]:
     """Yields each step's batch. They are drawn ahead, while the network works."""
     with ThreadPoolExecutor(threads) as pool:
-        ahead = deque(pool.submit(_batch, recipe, examples, seed, step) for step in steps[:threads])
+        ahead = deque(pool.submit(draw_batch, recipe, examples, seed, step) for step in steps[:threads])
         for step in steps:
             if step + threads in steps:
-                ahead.append(pool.submit(_batch, recipe, examples, seed, step + threads))
+                ahead.append(pool.submit(draw_batch, recipe, examples, seed, step + threads))
             yield step, ahead.popleft().result()
 
 
@@ -174,6 +184,11 @@ def _save_checkpoint(
         state["hard_tiles"] = {name: torch.from_numpy(np.array(kept)) for name, kept in vars(hard).items()}
     with publishing(path) as draft:
         torch.save(state | {"optimisers": [optimiser.state_dict() for optimiser in optimisers]}, draft)
+
+
+def fastest_precision(where: torch.device) -> torch.autocast:
+    """Returns the context in which a network runs in bf16, if the device is quick at that."""
+    return torch.autocast(where.type, torch.bfloat16, enabled=has_fast_bf16(where))
 
 
 def has_fast_bf16(where: torch.device) -> bool:

@@ -40,8 +40,14 @@ class HardTiles:
             return rgb, labels
         tiles, masks = list(rgb), list(labels)
         for index in rng.choice(len(self.odds), count, replace=False, p=np.divide(self.odds, sum(self.odds))):
-            turns, step = int(rng.integers(4)), int(rng.choice([-1, 1]))
-            tiles.append(np.rot90(self.rgb[index][::step], turns))
-            masks.append(np.rot90(self.labels[index][::step], turns))
+            tile, mask = turned_alike(rng, self.rgb[index], self.labels[index])
+            tiles.append(tile)
+            masks.append(mask)
             self.odds[index] *= _FADING
         return np.stack(tiles), np.stack(masks)
+
+
+def turned_alike(rng: Rng, *pictures: Array) -> list[Array]:
+    """Turns the pictures by the same random number of right angles, and may mirror them all."""
+    turns, step = int(rng.integers(4)), int(rng.choice([-1, 1]))
+    return [np.rot90(picture[::step], turns) for picture in pictures]

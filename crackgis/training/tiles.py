@@ -7,9 +7,9 @@ import numpy as np
 
 from crackgis.geometry.arrays import Array
 from crackgis.simulation.texture import clouds
-from crackgis.training import clutter, look_alikes, masonry
+from crackgis.training import clutter, look_alikes
 from crackgis.training.augmentation import crop, free_crop, photograph, recoloured, to_bytes
-from crackgis.training.brushes import Rng, log_uniform, marked, plain_concrete
+from crackgis.training.brushes import Rng, log_uniform, plain_concrete, plotted
 from crackgis.training.cracks import draw_cracks
 from crackgis.training.data import Labelled
 from crackgis.training.fillings import draw_filled_crack, stain_round
@@ -25,7 +25,6 @@ _PHOTOGRAPHED_SHARE = 0.78  # from those or from backgrounds; the rest are rende
 _BENEATH_ODDS = 0.45
 _PAVING_ODDS = 0.03
 _STONEWORK_ODDS = 0.15
-_STEPPED_ODDS = 0.2  # that stonework has a crack along its joints
 _STAINED_ODDS = 0.1  # that a photographed crack is given a stain
 _FILLED_SHARE = 0.4  # of the tiles with rendered cracks
 _MOST_LOOK_ALIKES = 3  # on one tile
@@ -64,7 +63,7 @@ def centreline_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple
     """Draws real and rendered cracks among look-alikes. A small set is drawn nearly as often as a large one."""
     draw, points = rng.random(), np.empty((0, 2))
     if draw < _LABELLED_SHARE and sets:
-        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.5, 2.2))
+        cut = free_crop(rng, pick(rng, sets, by_size=0.25), size, (0.55, 1.8))
         tile, points, crack_odds, look_alike_odds = cut.tile(), cut.centreline_xy(), 0.05, 0.25
     elif draw < _PHOTOGRAPHED_SHARE and backgrounds:
         cut = free_crop(rng, pick(rng, backgrounds, by_size=0.5), size, (0.7, 2.2))
@@ -76,16 +75,14 @@ def centreline_tile(rng: Rng, sets: Sets, backgrounds: Sets, size: int) -> tuple
     if not len(points) and rng.random() < _BENEATH_ODDS:
         _painter(rng, _BENEATH)(rng, tile)
     if not len(points) and rng.random() < _STONEWORK_ODDS:
-        stones = masonry.stonework(rng, tile)
-        if rng.random() < _STEPPED_ODDS:
-            points = masonry.draw_stepped_crack(rng, tile, stones)
+        clutter.stonework(rng, tile)
         crack_odds, look_alike_odds = 0.2, 0.1
     if not len(points) and rng.random() < _PAVING_ODDS:
         clutter.paving(rng, tile)
     elif rng.random() < crack_odds:
         draw_some = draw_filled_crack if not len(points) and rng.random() < _FILLED_SHARE else draw_cracks
         points = np.concatenate([points, draw_some(rng, tile)])
-    label = cv2.dilate(marked(points, size), _PEN)
+    label = cv2.dilate(plotted(points, size), _PEN)
     for _ in range(_MOST_LOOK_ALIKES):
         if rng.random() >= look_alike_odds:
             break

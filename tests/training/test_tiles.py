@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crackgis.training import fillings, masonry
+from crackgis.training import fillings
 from crackgis.training.brushes import plain_concrete
 from crackgis.training.replay import HardTiles
 
@@ -17,13 +17,13 @@ def test_a_filled_crack_shows_along_its_label(painter, seed):
     assert len(row) > 100 and np.median(np.abs(change[row, column] - change.min())) > 0.15
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_stepped_crack_darkens_its_label_and_keeps_to_the_joints(seed):
-    rng, tile = np.random.default_rng(seed), np.full((192, 192, 3), 0.6, np.float32)
-    row, column = np.indices((192, 192)) // [[[16]], [[24]]]
-    x, y = masonry.draw_stepped_crack(rng, tile, 8 * row + column).T
-    from_joint_px = np.minimum(np.abs((y + 8) % 16 - 8), np.abs((x + 12) % 24 - 12))
-    assert len(x) > 20 and np.median(tile[y, x]) < 0.4 and np.median(from_joint_px) <= 1
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stain_keeps_near_its_crack_and_leaves_it_showing(seed):
+    tile = np.full((400, 400, 3), 0.6, np.float32)
+    tile[20] = 0.1
+    fillings.stain_round(np.random.default_rng(seed), tile, np.column_stack([np.arange(400), np.full(400, 20)]))
+    assert np.abs(tile[18:20] - 0.6).mean() > 0.02 and np.allclose(tile[350:], 0.6)
+    assert np.mean(tile[20].sum(axis=1) < tile[21].sum(axis=1)) > 0.99
 
 
 def test_the_tiles_that_were_got_wrong_come_back_most_and_keep_their_labels():

@@ -8,15 +8,17 @@ import torch
 from PIL import Image
 
 import crackgis
-from crackgis.networks.model_file import load_model
+from crackgis.networks.model_file import load_model, save_model
 from crackgis.training import loop, setup
 from crackgis.training.augmentation import free_crop
 from crackgis.training.brushes import plain_concrete
 from crackgis.training.cracks import draw_cracks
-from crackgis.training.data import Labelled
+from crackgis.training.data import Labelled, each_labelled
+from crackgis.training.distillation import distilled
 from crackgis.training.metrics import count
 from crackgis.training.recipes import RECIPES
 from crackgis.training.setup import Settings
+from crackgis.training.teacher import FEATURES
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,33 @@ def test_a_fine_tuned_model_is_scored_and_maps(labelled, mosaic, tmp_path, run):
         assert np.asarray(Image.open(tmp_path / name)).std() > 10
     summary = crackgis.map_survey(mosaic.source, tmp_path / "o.gpkg", model=model)
     assert summary.length_m == pytest.approx(mosaic.truth.length_m, rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_distilled_model_learns_a_new_set_and_keeps_the_old(labelled, tmp_path):
+    """The new set's cracks are straight green stripes. A random projection stands in for the pretrained network."""
+    rng, new = np.random.default_rng(1), tmp_path / "new"
+    for kind in ("images", "masks"):
+        (new / kind).mkdir(parents=True)
+    for number in range(6):
+        rgb, mask = cv2.convertScaleAbs(plain_concrete(rng, 96), alpha=255), np.zeros((96, 96), np.uint8)
+        mask[:, 20 + 10 * number :][:, :5] = 255
+        rgb[mask > 0] = 0, 200, 0
+        cv2.imwrite(new / f"images/{number}.png", rgb)
+        cv2.imwrite(new / f"masks/{number}.png", mask)
+    torch.manual_seed(0)
+    settings = Settings([labelled, new], start_from="default", steps=300, tile=64)
+    model = distilled(settings, torch.nn.Conv2d(3, FEATURES, 16, 16), torch.device("cpu"))
+    save_model(model, path := tmp_path / "both.safetensors")
+
+    def f1(model, folder):
+        return count(lambda rgb: crackgis.segment(rgb, model=model), each_labelled(folder, "train")).scores()[
+            "centreline_f1"
+        ]
+
+    assert f1(None, new) < 0.1 and f1(path, new) > 0.7
+    assert f1(path, labelled) > f1(None, labelled) - 0.05
+    assert model.limits == load_model(None).limits
 
 
 @pytest.mark.slow
