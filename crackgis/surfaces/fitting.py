@@ -121,7 +121,7 @@ def with_relief(base: Face, points: Array, range_m: float) -> Face:
     columns, rows = ((high - low) / step_m).astype(int) + 2 + _MARGIN_NODES
     design = _interpolation((local[:, :2] - low) / step_m, rows, columns)
     stiffness = _STIFFNESS * _bending(rows, columns) + 1e-6 * sparse.eye_array(rows * columns)
-    weight = share = np.full(len(local), min(1, _POINTS_A_NODE * occupied / len(local)))
+    weight = share = np.full(len(local), min(1.0, _POINTS_A_NODE * occupied / len(local)))
     for _ in range(_REWEIGHTINGS):
         weighted = (sparse.diags_array(weight, format="csr") @ design).T
         relief = spsolve((weighted @ design + stiffness).tocsc(), weighted @ local[:, 2])

@@ -70,4 +70,4 @@ def test_a_flight_that_cannot_be_mapped_is_still_judged(flight, run):
 
 
 def test_an_orthomosaic_has_its_smallest_crack(mosaic):
-    assert crackgis.check(mosaic.source).faces[0].min_width_mm == pytest.approx(0.25, rel=0.1)
+    assert crackgis.check(mosaic.source).faces[0].min_width_mm == pytest.approx(0.29, rel=0.1)

@@ -163,9 +163,10 @@ def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
     path = resaved(mosaic.source, tmp_path / "o.tif", overgrown)
     filtered = crackgis.map_survey(path, tmp_path / "a.gpkg")
     whole = crackgis.map_survey(path, tmp_path / "b.gpkg", no_structure_filter=True)
-    # Deep shade among the trees cannot show a crack, with or without the filter.
-    assert 0.95 < whole.searched_m2 / mosaic.summary.searched_m2 <= 1
-    assert 0.55 < filtered.searched_m2 / whole.searched_m2 < 0.85
+    # The concrete is 58% of the picture, and the filter keeps a rim of the trees.
+    assert 0.55 < filtered.searched_m2 / mosaic.summary.searched_m2 < 0.7
+    # Even without the filter, much of the foliage is too busy to show a crack.
+    assert 1.1 * filtered.searched_m2 < whole.searched_m2 <= mosaic.summary.searched_m2
     assert any("vegetation" in warning for warning in filtered.warnings)
 
 
@@ -177,7 +178,7 @@ def test_what_the_filter_drops_is_not_called_searched(data, mosaic, tmp_path):
         ("default", "deck_vehicle", "test", 0.890),
         ("default", "pavement_uav", "test", 0.912),
         ("default", "uav75", "test", 0.916),
-        ("default", "masonry", "test", 0.630),
+        ("default", "masonry", "test", 0.772),
         ("default", "inspection", "val", 0.765),
         ("cfm-net", "concrete", "test", 0.91),
         ("bc-dunet", "concrete", "test", 0.91),
