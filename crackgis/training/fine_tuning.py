@@ -39,7 +39,7 @@ _EXACT_ODDS = 0.4  # that a tile keeps the original pixels
 _SCALES = (0.45, 1.3)  # down to that of the second look
 _UNSURE = 0.1  # above this, the starting network's opinion of unreviewed ground may be the very mistake to unlearn
 # Against a pixel of plain ground. Cracks that count for less are forgotten; with more, look-alikes are kept.
-_CRACK_WEIGHT, _SOUND_WEIGHT = 3.0, 2.0
+_CRACK_WEIGHT, _SOUND_WEIGHT = 4.0, 2.0
 _DRAWN_SURE = 0.9  # the probability taught along a true crack
 
 
