@@ -36,6 +36,7 @@ class Scores:
     unreviewed_px: int  # of that, away from the reviewed lines
     rendered_share: float  # of the rendered cracks, that it finds
     centreline_f1: Mapping[str, float]  # on each labelled set
+    stretches_m: Mapping[str, Sequence[float]]  # what it finds of each stretch of each confirmed crack, by its ID
 
     @property
     def merit_m(self) -> float:
@@ -56,11 +57,14 @@ class Trial:
 
     def scores(self, segmenter: Segmenter) -> Scores:
         found_m, traced_px, unreviewed_px = dict.fromkeys(Verdict, 0.0), 0, 0
+        stretches_m: dict[str, list[float]] = {}
         for lesson in self.lessons:
             everywhere = np.ones(block_shape(*lesson.rgb.shape[:2]), bool)
             traces = traced_xy(confirmed_u8(segmenter, Pyramid(lesson.rgb), everywhere))
-            found = distances_px(lesson.stretch_xy, traces) <= NEAR_PX
-            found_m[lesson.of.verdict] += lesson.length_m * float(found.mean())
+            own_m = lesson.length_m * float(np.mean(distances_px(lesson.stretch_xy, traces) <= NEAR_PX))
+            found_m[lesson.of.verdict] += own_m
+            if lesson.of.verdict is Verdict.CONFIRMED:
+                stretches_m.setdefault(lesson.of.crack.crack_id, []).append(own_m)
             traced_px += len(traces)
             unreviewed_px += int(np.sum(distances_px(traces, lesson.line_xy) > NEAR_PX))
         segment = partial(confirmed_probability, segmenter)
@@ -74,13 +78,15 @@ class Trial:
             centreline_f1={
                 name: count(segment, each).scores()["centreline_f1"] for name, each in self.labelled.items()
             },
+            stretches_m=stretches_m,
         )
 
     def objection(self, before: Scores, after: Scores) -> str | None:
         """Returns why a model should not replace the one that it came from, or None if it should."""
-        if after.confirmed_m < _LEAST_KEPT * before.confirmed_m:
+        kept_m = after.confirmed_m + _odd_stretch(before, after)[0]
+        if kept_m < _LEAST_KEPT * before.confirmed_m:
             return f"it loses {1 - after.confirmed_m / before.confirmed_m:.0%} of the confirmed cracks' length"
-        if after.drawn_m + after.confirmed_m < _LEAST_KEPT * (before.drawn_m + before.confirmed_m):
+        if after.drawn_m + kept_m < _LEAST_KEPT * (before.drawn_m + before.confirmed_m):
             return "it finds less of the drawn cracks"
         if after.rendered_share < before.rendered_share - _MOST_FORGOTTEN:
             return "it misses cracks on other concrete that it used to find"
@@ -113,11 +119,32 @@ class Trial:
         rows.append(("Simulated cracks found on other concrete", was, now))
         for name, score in before.centreline_f1.items():
             rows.append((f"Score on {name} (1 is perfect)", f"{score:.2f}", f"{after.centreline_f1[name]:.2f}"))
-        return "\n".join(f"  {name}: {was} before, {now} after" for name, was, now in rows)
+        lines = [f"  {name}: {was} before, {now} after" for name, was, now in rows]
+        lost_m, crack_id = _odd_stretch(before, after)
+        if lost_m > (1 - _LEAST_KEPT) * before.confirmed_m:
+            lines.append(
+                f"It no longer traces {lost_m:.2f} m of crack {crack_id}. Look at that crack: if all of it is real, "
+                "the model will miss others like it."
+            )
+        return "\n".join(lines)
 
     def _drawn_px(self) -> int:
         """Returns the pixels of drawn crack in the pictures. As many again may have been missed, and not drawn."""
         return sum(len(lesson.line_xy) for lesson in self.lessons if lesson.of.verdict is Verdict.DRAWN)
+
+
+def _odd_stretch(before: Scores, after: Scores) -> tuple[float, str]:
+    """Returns the greatest loss on one stretch of a crack that is still mostly found, and that crack's ID.
+
+    It is reported, and is not held against the model. A crack is often confirmed with a spur of the look-alike on it,
+    and among a few cracks one stretch is several times the share that may be lost.
+    """
+    losses = [
+        (float(np.max(np.subtract(was_m, after.stretches_m[crack_id]))), crack_id)
+        for crack_id, was_m in before.stretches_m.items()
+        if sum(after.stretches_m[crack_id]) > sum(was_m) / 2
+    ]
+    return max([(0.0, ""), *losses])
 
 
 def rendered_pictures() -> list[Labelled]:

@@ -182,13 +182,30 @@ def test_labelled_folders_are_learnt_from_and_tried_beside_a_survey(wall, tmp_pa
 )
 def test_only_a_better_model_passes_its_trial(change, objection, monkeypatch):
     monkeypatch.setattr(Trial, "length_m", lambda self, verdict: 1.0)
-    before = Scores(1.0, 1.0, 0.2, 1000, 500, 0.8, {"walls": 0.8})
+    before = Scores(1.0, 1.0, 0.2, 1000, 500, 0.8, {"walls": 0.8}, {})
     found = Trial([], [], {}).objection(before, replace(before, **change))
     assert found is None if objection is None else objection in found
 
 
+@pytest.mark.parametrize(
+    ("stretches_m", "passes"),
+    [
+        ({"C1": [0.0, 0.2, 0.2], "C2": [0.2, 0.2], "C3": [0.2]}, True),
+        ({"C1": [0.0, 0.2, 0.2], "C2": [0.2, 0.1], "C3": [0.2]}, False),
+        ({"C1": [0.2, 0.2, 0.2], "C2": [0.2, 0.2], "C3": [0.0]}, False),
+    ],
+    ids=["one stretch", "two stretches", "a whole crack"],
+)
+def test_one_lost_stretch_of_a_crack_is_named_and_any_more_is_refused(stretches_m, passes):
+    before = Scores(1.0, 1.2, 0.0, 1000, 500, 0.8, {}, {"C1": [0.2] * 3, "C2": [0.2] * 2, "C3": [0.2]})
+    after = replace(before, false_m=0, confirmed_m=sum(map(sum, stretches_m.values())), stretches_m=stretches_m)
+    trial = Trial([], [], {})
+    assert (trial.objection(before, after) is None) == passes
+    assert not passes or "no longer traces 0.20 m of crack C1" in trial.in_words(before, after)
+
+
 def test_the_least_changed_model_that_keeps_the_gain_is_chosen():
-    before = Scores(1.0, 1.0, 0.0, 1000, 500, 0.8, {})
+    before = Scores(1.0, 1.0, 0.0, 1000, 500, 0.8, {}, {})
     harmful = replace(before, false_m=0, confirmed_m=0.5)
     scores = [harmful, *(replace(before, false_m=false_m) for false_m in (0.1, 0.15, 0.6))]
     assert learning._least_changed(Trial([], [], {}), before, scores) == 2
