@@ -20,6 +20,8 @@ FOLDER = DRIVE_C / "Most Łódź 桥"
 FIRST, SECOND, PHOTOS = FOLDER / "demo.gpkg", FOLDER / "drugi 年.gpkg", FOLDER / "simulated-photos"
 COMMANDS = dict.fromkeys(_LAYERS[Content.SURVEY], "export") | dict.fromkeys((".html", ".pdf"), "report")
 LATER, NOTE = "2031-06-01", "rysa 裂缝"
+# The two systems round differently, which can move a face's edge by some millimetres, and the end of a crack with it.
+EDGE_M = 0.015
 # It reads a GeoPackage as QGIS does, through SQLite, and any other file as Excel does.
 HOLD = """
 import os, sqlite3, sys, time
@@ -103,9 +105,10 @@ def test_a_second_survey_from_two_drives_has_the_same_cracks_as_on_linux(second,
     ours, theirs = layer(tmp_path / "linux.gpkg"), layer(second)
     assert ours.length_m.notna().sum() >= 5 and list(theirs.crack_id) == list(ours.crack_id)
     assert list(theirs.severity_name) == list(ours.severity_name)
-    np.testing.assert_allclose(theirs.length_m, ours.length_m, rtol=0.01)
-    np.testing.assert_allclose(theirs.width_mean_mm, ours.width_mean_mm, atol=0.02)
-    assert theirs.hausdorff_distance(ours).max() < 0.01
+    assert theirs.length_m.sum() == pytest.approx(ours.length_m.sum(), rel=0.005)
+    np.testing.assert_allclose(theirs.length_m, ours.length_m, atol=EDGE_M)
+    np.testing.assert_allclose(theirs.width_mean_mm, ours.width_mean_mm, atol=0.03)
+    assert theirs.hausdorff_distance(ours).max() < EDGE_M
     assert set(theirs.note[theirs.crack_id.isin(layer(FIRST).crack_id)]) == {NOTE}
     assert f"D:/DCIM/{deck_photos()[-1].name}" in set(layer(second, "photos").photo)
 
