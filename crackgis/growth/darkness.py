@@ -132,23 +132,25 @@ def _areas_px(old: Array, new: Array, course: Array, half_width_px: float, trace
     course = course + shift * traced_in_old
     normals = quarter_turn(tangents(smooth_line(course, 3.0)))
     across_px = np.arange(-_MARGIN_PX + 4, _MARGIN_PX - 3)
+    own = np.abs(across_px) <= reach_px + _FLANK_PX
+    if np.count_nonzero(~own) <= 2 * _FLANK_PX:  # no concrete is left beside it
+        return None
     where = (course[:, None] + across_px[:, None] * normals[:, None]).astype(np.float32)
     inside = remap(shown, where, border=cv2.BORDER_CONSTANT) > 0
-    if not inside[:, np.abs(across_px) <= reach_px + _FLANK_PX].mean() > _MOSTLY_SHOWN:
+    if not inside[:, own].mean() > _MOSTLY_SHOWN:
         return None
     # Where either picture is clipped to black or white beside the line, the line's depth below its flanks is lost.
-    flanks = where[:, (np.abs(across_px) > reach_px) & (np.abs(across_px) <= reach_px + _FLANK_PX)]
+    flanks = where[:, own & (np.abs(across_px) > reach_px)]
     if remap(unclipped, np.ascontiguousarray(flanks)).mean() < _MOSTLY_SHOWN:
         return None
-    dips = [
-        _dips_px(remap(each.astype(np.float32), where), inside, reach_px) / new_grey for each in (linear, gamma, new)
-    ]
-    # The same measure on lines beside it shows how much two pictures differ where nothing has changed.
-    middle, offsets = len(dips[0]) // 2, np.abs(np.arange(len(dips[0])) - len(dips[0]) // 2)
-    beside = (dips[2] - dips[0])[offsets >= min(2 * reach_px + _FLANK_PX, offsets.max(initial=0) / 2)]
+    profiles = np.array([_profile(remap(each.astype(np.float32), where), inside) for each in (linear, gamma, new)])
+    profiles /= new_grey
+    # The same measure on the concrete beside the line shows how much two pictures differ where nothing has changed.
+    # The line is cut out first, or a wide one would reach into every window, and its own change would count as noise.
+    beside = _dips_px(np.pad((profiles[2] - profiles[0])[~own], reach_px, "reflect"), reach_px)
     beside = beside[np.isfinite(beside)]
     noise_px = float(np.sqrt(np.mean(beside**2))) if len(beside) else 0.0
-    return np.array([*(each[middle] for each in dips), max(noise_px, _LEAST_NOISE)])
+    return np.array([*(_dips_px(each[own], reach_px).item() for each in profiles), max(noise_px, _LEAST_NOISE)])
 
 
 def _texture(grey: Array, concrete: Array) -> Array:
@@ -199,9 +201,13 @@ def _blurred(grey: Array, sigmas_px: Array) -> Array:
     return cv2.GaussianBlur(grey, (0, 0), sigmaX=x_px, sigmaY=y_px)
 
 
-def _dips_px(strip: Array, inside: Array, reach_px: int) -> Array:
-    """Returns the area of the dip below its flanks, for a line at each offset across the strip."""
+def _profile(strip: Array, inside: Array) -> Array:
+    """Returns the mean along a strip at each offset across it, or NaN where the pictures show none of that."""
     with np.errstate(invalid="ignore"):
-        profile = (strip * inside).sum(axis=0) / inside.sum(axis=0)
+        return (strip * inside).sum(axis=0) / inside.sum(axis=0)
+
+
+def _dips_px(profile: Array, reach_px: int) -> Array:
+    """Returns the area of the dip below its flanks, for a line at each place along the profile that has room for it."""
     flank = np.full(_FLANK_PX, (2 * reach_px + 1) / (2 * _FLANK_PX))
     return np.convolve(profile, np.concatenate([flank, -np.ones(2 * reach_px + 1), flank]), "valid")
