@@ -153,13 +153,11 @@ def with_fine_relief(smooth: Face, points: Array, step_m: float, rounds: int) ->
 
 def _interpolation(places: Array, rows: int, columns: int) -> Any:
     """Returns the matrix that takes a grid's nodes to its heights at (column, row) places."""
-    cell = np.floor(places)
-    across, down = (places - cell).T
-    nodes = (cell @ (1, columns)).astype(int)[:, None] + (0, 1, columns, columns + 1)
-    shares = np.column_stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down])
-    return sparse.csr_array(
-        (shares.ravel(), nodes.ravel(), 4 * np.arange(len(places) + 1)), (len(places), rows * columns)
-    )
+    corners = np.array([0, 1, columns, columns + 1], np.int32)
+    nodes = (np.floor(places) @ (1, columns)).astype(np.int32)[:, None] + corners
+    across, down = (np.column_stack([1 - part, part]) for part in (places % 1).T)
+    shares, starts = down[:, :, None] * across[:, None], 4 * np.arange(len(places) + 1, dtype=np.int32)
+    return sparse.csr_array((shares.ravel(), nodes.ravel(), starts), (len(places), rows * columns))
 
 
 def _bending(rows: int, columns: int) -> Any:

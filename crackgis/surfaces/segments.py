@@ -98,18 +98,18 @@ def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
     """Fits a shape of the base's kind, with as much relief as the surfels need."""
     segment = Segment(base, surfels)
     # Surface that is seen from far off as well as from near is known by the near photos.
-    near = surfels[surfels.size_m <= _NEAR_SIZE * segment.surfel_m]
-    points, range_m, surfel_m = near.points, segment.range_m, segment.surfel_m
+    points, range_m, surfel_m = surfels.points, segment.range_m, segment.surfel_m
+    near = surfels.size_m <= _NEAR_SIZE * surfel_m
     if base.freeform:
-        face = with_relief(replace(flat_face(points, base.axes[2]), freeform=True), surfels.points, range_m)
+        face = with_relief(replace(flat_face(points[near], base.axes[2]), freeform=True), points, range_m)
         step_m, rounds = (surfel_m, _EXACT_ROUNDS) if exact else (_FREEFORM_STEP * surfel_m, _FREEFORM_ROUNDS)
-        return Segment(with_fine_relief(face, surfels.points, step_m, rounds), surfels)
+        return Segment(with_fine_relief(face, points, step_m, rounds), surfels)
     # Along an edge the surfels are mixed with the next face's, and would round this one off.
-    alike = np.einsum("ij,ij->i", base.over(surfels.points)[1], surfels.normals)
-    core = surfels[alike >= min(_CORE, np.median(alike))]
+    alike = np.einsum("ij,ij->i", base.over(points)[1], surfels.normals)
+    core = np.flatnonzero(alike >= min(_CORE, np.median(alike)))  # rows, since a long deck has millions to copy
     if base.radius_m is None and len(core) > _FEWEST_FITTED:
-        base = fit_plane(core.points[thinned(len(core), 20_000)], base.axes[2])
-    some = core[thinned(len(core), 5000)]
+        base = fit_plane(points[core[thinned(len(core), 20_000)]], base.axes[2])
+    some = surfels[core[thinned(len(core), 5000)]]
 
     def scatter(face: Face) -> float:
         return float(
@@ -120,11 +120,11 @@ def shaped(base: Face, surfels: Surfels, exact: bool) -> Segment:
 
     if not exact and scatter(base) < _SMOOTH:
         return Segment(base, surfels)
-    face = with_relief(base, core.points, range_m)
+    face = with_relief(base, points[core], range_m)
     if exact and scatter(face) > _EXACTLY_SMOOTH:
-        face = with_fine_relief(face, points, surfel_m, _EXACT_ROUNDS)
+        face = with_fine_relief(face, points[near], surfel_m, _EXACT_ROUNDS)
     elif scatter(face) > _UNEVEN and np.std(face.to_face(some.points)[:, :2], axis=0).min() > _LEAST_SPREAD * surfel_m:
-        face = with_fine_relief(face, points, _FINE_STEP * surfel_m, 1)
+        face = with_fine_relief(face, points[near], _FINE_STEP * surfel_m, 1)
     if face.relief_step_m < range_m / _FINE_NODES_A_RANGE and face.radius_m is None:
         slopes = np.column_stack(
             [along @ face.axes[2] for along in replace(face, freeform=True).tangents(face.to_face(some.points)[:, :2])]
@@ -186,8 +186,9 @@ def _sheets(cloud: Surfels, regions: Regions, cores: list[Array]) -> Array:
 
     Returns for each shape the index of the one that it now belongs to.
     """
-    owner, shapes, links = regions.owner, regions.shapes, cloud.links.tocoo()
-    border = (owner[links.row] != owner[links.col]) & (owner[links.row] >= 0) & (owner[links.col] >= 0)
+    owner, shapes, links = regions.owner, regions.shapes, cloud.links.tocoo(copy=False)
+    border = (owner >= 0)[links.row] & (owner >= 0)[links.col]
+    border &= owner.astype(np.int32)[links.row] != owner.astype(np.int32)[links.col]  # half the memory, for each link
     contacts: list[dict[int, Array]] = [{} for _ in shapes]
     pair = owner[links.row[border]] * len(shapes) + owner[links.col[border]]
     order = np.argsort(pair, kind="stable")
