@@ -54,7 +54,10 @@ def row(name: str, floor: Callable[[], object], plugin: Callable[[], object], ro
         QgsProject.instance().clear()
         dock.editor.channel.stop()
         for old in folder.glob("out*"):
-            old.unlink()
+            if old.is_dir():  # a drawing's pictures
+                shutil.rmtree(old)
+            else:
+                old.unlink()
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
