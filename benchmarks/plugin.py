@@ -53,11 +53,8 @@ def row(name: str, floor: Callable[[], object], plugin: Callable[[], object], ro
         iface.mapCanvas().stopRendering()
         QgsProject.instance().clear()
         dock.editor.channel.stop()
-        for old in folder.glob("out*"):
-            if old.is_dir():  # a drawing's pictures
-                shutil.rmtree(old)
-            else:
-                old.unlink()
+        shutil.rmtree(outputs)
+        outputs.mkdir()
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
@@ -79,14 +76,14 @@ def analyse(photos: str) -> None:
         dock.analyse.output.setFilePath(output)
         assert expected in press(dock, button)
 
-    output, name = str(folder / "out.gpkg"), Path(photos).name.partition(",")[0]
+    output, name = str(outputs / "out.gpkg"), Path(photos).name.partition(",")[0]
     mapping, checking = dock.analyse.analyse_button, dock.analyse.check_button
     row(f"Analyse, {name}", command("map", photos, "-o", output), lambda: by_button(mapping, "Saved"), 3)
     row(f"Check only, {name}", command("check", photos), lambda: by_button(checking, ""), 3)
 
 
 def algorithm(name: str, surveys: list[str], ending: str, count: str) -> None:
-    output = str(folder / f"out.{ending}")
+    output = str(outputs / f"out.{ending}")
     parameters = {"INPUT": surveys if name == "track" else surveys[0], "OUTPUT": output}
     by_plugin = partial(processing.run, f"crackgis:{name}", parameters)
     row(f"`crackgis:{name}`, {int(count):,} cracks", command(name, *surveys, "-o", output), by_plugin, 3)
@@ -161,7 +158,8 @@ def commands() -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    folder = Path(scratch)
+    folder, outputs = Path(scratch), Path(scratch, "outputs")
+    outputs.mkdir()
     QgsSettings().setValue("crackgis/engine", ENGINE)
     dock = open_dock()
     edits()
